@@ -1,0 +1,1 @@
+"""What happens to one recording. Imports neither Spark nor Ray."""

@@ -1,0 +1,1 @@
+"""What happens to many recordings: the Spark and Ray jobs, and the command."""

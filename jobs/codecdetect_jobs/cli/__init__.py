@@ -1,0 +1,22 @@
+"""The `codecdetect` command. Each command imports its job when it runs, so that start-up stays quick."""
+
+import typer
+
+from codecdetect_core.errors import CodecDetectError
+from codecdetect_jobs.cli import classify, pages, pipeline, research
+
+app = typer.Typer(
+    help="Tell, from decoded speech alone, which codecs a recording went through.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for commands in (classify, pages, pipeline, research):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except CodecDetectError as error:
+        typer.echo(f"codecdetect: {error}", err=True)
+        raise SystemExit(2) from None

@@ -1,0 +1,5 @@
+"""The `classify` command."""
+
+import typer
+
+app = typer.Typer()

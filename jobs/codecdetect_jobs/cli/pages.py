@@ -1,0 +1,5 @@
+"""The commands that write pages."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands that search and score models."""
+
+import typer
+
+app = typer.Typer()
