@@ -1,0 +1,201 @@
+"""Everything else that holds sound, through FFmpeg's demuxers: MP4, Ogg, Matroska, ASF, video files and more."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from typing import NoReturn
+
+import av
+import numpy as np
+
+from codecdetect_core.audio import ffmpeg
+from codecdetect_core.audio.encodings import Samples
+from codecdetect_core.audio.recording import UNDECODABLE_PART, Piece, Recording, SequentialRecording
+from codecdetect_core.audio.source import Source, View
+from codecdetect_core.errors import RecordingError
+
+_WARM_UP_S = 0.5
+_CLOCK_JITTER_S = 0.1  # a larger step in the timestamps is a pause in which nothing was sent
+_EXACT_UP_TO_S = 1200  # lossless sound under a coarse clock is counted from its start, up to this length
+_MAX_READ_ERRORS = 100
+_BITS_PER_SAMPLE = {"pcm_mulaw": 8, "pcm_alaw": 8, "adpcm_g722": 4, "gsm": 1.625, "gsm_ms": 1.625, "g729": 1}
+_NO_DURATION_IN_HEADER = {"aac", "ac3", "eac3", "loas", "ilbc", "qcp", "wav"}  # FFmpeg estimates one
+
+
+def open_container(
+    source: Source, demuxer: str, start: int = 0, prefix: bytes = b"", encoding_name: str | None = None
+) -> Recording:
+    """`demuxer` reads `prefix` and then the source from `start`. `encoding_name` is for the message if it is refused."""
+    first = _Track(source, demuxer, start, prefix, encoding_name, 0)
+    tracks = [first]
+    for index in range(1, first.track_count):
+        with suppress(RecordingError):
+            tracks.append(_Track(source, demuxer, start, prefix, encoding_name, index))
+    alike = [track for track in tracks if (track.encoding, track.sample_rate) == (first.encoding, first.sample_rate)]
+    if len(alike) < first.track_count:
+        first.note_damage(f"only {len(alike)} of its {first.track_count} sound tracks were read: the others differ")
+    return first if len(alike) == 1 else _Tracks(alike)
+
+
+def _refuse_nested_open(*_: object) -> NoReturn:
+    raise RecordingError("it refers to other files, which are never opened", "unsupported")
+
+
+class _Track(SequentialRecording):
+    def __init__(
+        self, source: Source, demuxer: str, start: int, prefix: bytes, encoding_name: str | None, index: int
+    ) -> None:
+        self._file, self._demuxer, self._index = View(source, start, prefix), demuxer, index
+        self._open()
+        codec = self._stream.codec_context
+        if codec is None:
+            named = f" ({encoding_name})" if encoding_name else ""
+            raise RecordingError(f"there is no decoder for its encoding{named}", "unsupported")
+        self.encoding, self.damage = codec.codec.canonical_name, None
+        self._tick_s = self._stream.time_base or Fraction(1, codec.sample_rate or 1)
+        promised_s = self._promised_s()
+
+        # Headers can be wrong about the rate and channels, as with HE-AAC, so the first decoded frame decides.
+        frame = next(self._decode(self._packets()), None)
+        damage = self.damage
+        if frame is None:
+            raise RecordingError(f"none of its {self.encoding} sound can be decoded")
+        super().__init__(self.encoding, frame.sample_rate, frame.layout.nb_channels, source)
+        self.damage = damage
+        self._origin = frame.pts or 0
+        self._seeks = frame.pts is not None and (
+            self.lossy or self._tick_s * self.sample_rate <= 1 or (promised_s or 0) > _EXACT_UP_TO_S
+        )
+        if not self._seeks:
+            self._decode_through_s = math.inf
+        self.frames = self._check_length(self._measure(promised_s))
+        if promised_s and promised_s > self.duration_s + 1 and demuxer not in _NO_DURATION_IN_HEADER:
+            self.note_promised_length(promised_s)
+        if bits := _BITS_PER_SAMPLE.get(self.encoding):
+            self.bitrate_kbps = bits * self.sample_rate / 1000.0
+        elif self.lossy and codec.bit_rate:
+            self.bitrate_kbps = round(codec.bit_rate / 1000, 1)
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _open(self) -> None:
+        self._file.seek(0)
+        try:
+            # The demuxer is named, never probed for, so no playlist is ever run; and whatever it asks for is refused.
+            self._container = av.open(
+                self._file,  # type: ignore[call-overload]
+                "r",
+                format=self._demuxer,
+                container_options={"protocol_whitelist": "none"},
+                io_open=_refuse_nested_open,
+            )
+        except (av.FFmpegError, ValueError) as error:
+            if self._demuxer == "mp4":
+                raise RecordingError("its MP4 index is missing or damaged, as when a recording is cut off") from error
+            raise RecordingError(f"its {self._demuxer} header is cut off or damaged") from error
+        tracks = self._container.streams.audio
+        if len(tracks) <= self._index:
+            raise RecordingError("it has no sound track")
+        self.track_count, self._stream = len(tracks), tracks[self._index]
+        for stream in self._container.streams:
+            if stream.index != self._stream.index:
+                stream.discard = av.stream.Discard.all
+
+    def _promised_s(self) -> float | None:
+        if self._stream.duration:
+            return float(self._stream.duration * self._tick_s)
+        # Matroska gives the length of the whole only, which a picture or another track may outlast.
+        whole = self._container.duration
+        return whole / av.time_base if whole and len(self._container.streams) == 1 else None
+
+    def _measure(self, promised_s: float | None) -> int:
+        """The true length: where the last packet's samples end."""
+        last = None
+        if self._seeks:
+            whole_s = promised_s or (self._container.duration or 0) / av.time_base
+            for packets in self._packets_from(whole_s), self._packets_from(0):
+                for packet in packets:
+                    if packet.pts is not None:
+                        last = self._check_length(self._position(packet.pts))
+                if last is not None:
+                    break
+        end = last or 0
+        for position, samples in self._pieces_from(end):
+            end = self._check_length(position + len(samples))
+        return end
+
+    def _position(self, pts: int) -> int:
+        return round((pts - self._origin) * self._tick_s * self.sample_rate)
+
+    def _packets(self) -> Iterator[av.Packet]:
+        for _ in range(_MAX_READ_ERRORS):
+            try:
+                yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+                return
+            except (av.FFmpegError, IndexError):  # PyAV raises IndexError when damage looks like a new stream
+                self.note_damage(UNDECODABLE_PART)
+
+    def _packets_from(self, seconds: float) -> Iterator[av.Packet]:
+        """Packets from early enough to warm the decoder up by `seconds`."""
+        # A demuxer may land after its target, or at the very end. Then it is asked for an earlier place.
+        for margin_s in (_WARM_UP_S, 4, 30):
+            if not self._seeks or seconds <= margin_s:
+                break
+            with suppress(av.FFmpegError, OverflowError):
+                self._container.seek(self._origin + int((seconds - margin_s) / self._tick_s), stream=self._stream)
+                packets = self._packets()
+                first = next(packets, None)
+                if first is None or first.pts is None:
+                    continue
+                if self._position(first.pts) > (seconds - _WARM_UP_S / 2) * self.sample_rate:
+                    continue
+                yield first
+                yield from packets
+                return
+        self.close()
+        self._open()
+        yield from self._packets()
+
+    def _decode(self, packets: Iterator[av.Packet]) -> Iterator[av.AudioFrame]:
+        for packet in packets:
+            try:
+                yield from self._stream.decode(packet)
+            except av.FFmpegError:
+                self.note_damage(UNDECODABLE_PART)
+        with suppress(av.FFmpegError):
+            yield from self._stream.decode(None)
+
+    def _pieces_from(self, start: int) -> Iterator[Piece]:
+        packets = self._packets_from(start / self.sample_rate)
+        position = None
+        for frame in self._decode(packets):
+            if frame.sample_rate != self.sample_rate:
+                self.note_damage("its sample rate changes part-way, and only the first rate's sound was read")
+                continue
+            stamped = None if frame.pts is None else self._position(frame.pts)
+            # Timestamps are rounded, so they place the first frame and the pauses, and counting does the rest.
+            if position is None or (stamped or 0) > position + _CLOCK_JITTER_S * self.sample_rate:
+                position = stamped or 0
+            yield position, ffmpeg.with_channels(ffmpeg.samples_of(frame), self.channels)
+            position += frame.samples
+
+
+class _Tracks(Recording):
+    """Recorders may keep each party in a track of its own. The tracks' channels are numbered in one row."""
+
+    def __init__(self, tracks: list[_Track]) -> None:
+        super().__init__(tracks[0].encoding, tracks[0].sample_rate, sum(track.channels for track in tracks))
+        self._tracks = tracks
+        self.frames = max(track.frames for track in tracks)
+        self.bitrate_kbps, self.damage = tracks[0].bitrate_kbps, tracks[0].damage
+
+    def close(self) -> None:
+        for track in self._tracks:
+            track.close()
+
+    def _read(self, start: int, stop: int) -> Samples:
+        blocks = [track.read(start, stop - start) for track in self._tracks]
+        self.damage = next((track.damage for track in self._tracks if track.damage), None)
+        return np.hstack([np.pad(block, ((0, stop - start - len(block)), (0, 0))) for block in blocks])
