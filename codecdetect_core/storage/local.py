@@ -1,6 +1,6 @@
 """Files on this machine. Uses `os` rather than pathlib, which would triple the cost of a large listing."""
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH100, PTH103, PTH105, PTH108, PTH112, PTH116, PTH118, PTH123, PTH206, PTH208
 
 import errno
 import io
