@@ -26,7 +26,7 @@ _NO_DURATION_IN_HEADER = {"aac", "ac3", "eac3", "loas", "ilbc", "qcp", "wav"}  #
 def open_container(
     source: Source, demuxer: str, start: int = 0, prefix: bytes = b"", encoding_name: str | None = None
 ) -> Recording:
-    """`demuxer` reads `prefix` and then the source from `start`. `encoding_name` is for the message if it is refused."""
+    """`demuxer` reads `prefix` and then the source from `start`. `encoding_name` serves the message of a refusal."""
     first = _Track(source, demuxer, start, prefix, encoding_name, 0)
     tracks = [first]
     for index in range(1, first.track_count):

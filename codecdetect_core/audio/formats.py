@@ -53,7 +53,7 @@ _REFUSED = {
     rb"#!EVS": "there is no decoder for its encoding (EVS)",
     rb"#!AMR(?:-WB)?_MC": "there is no decoder for its encoding (multi-channel AMR)",
     rb"[\x02\x03]ds2": "there is no decoder for its encoding (DSS Pro)",
-    rb"(?:\xef\xbb\xbf)?(?:#EXTM3U|ffconcat |\[playlist\])": "it is a playlist, and the files it names are never opened",
+    rb"(?:\xef\xbb\xbf)?(?:#EXTM3U|ffconcat |\[playlist\])": "it is a playlist, whose files are never opened",
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\n\r\r\n": "it is a packet capture: extract its RTP streams first",
     rb"PK\x03\x04|\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a": "it is a compressed archive: unpack it first",
     rb"version https://git-lfs": "it is a Git LFS pointer, not the recording itself",

@@ -130,7 +130,7 @@ class SequentialRecording(Recording):
 class ArrayRecording(Recording):
     """Samples in memory: integers or floats, shaped (n,) or (n, channels)."""
 
-    def __init__(self, samples: np.ndarray, sample_rate: int) -> None:
+    def __init__(self, samples: np.ndarray, sample_rate: float) -> None:
         samples = np.asarray(samples)
         if samples.ndim not in (1, 2):
             raise RecordingError(f"samples must be shaped (n,) or (n, channels), not {samples.shape}")
