@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 
 from codecdetect_core.errors import CodecDetectError
 
@@ -64,3 +65,13 @@ def visible_chain(steps: list[str]) -> list[str]:
     """What a history shows as: `pcm` is no step, and any later codec erases G.711's trace."""
     lossy = [step for step in steps if step != PCM]
     return [step for step in lossy[:-1] if step != "g711"] + lossy[-1:]
+
+
+def as_label(encoding: str) -> str:
+    return encoding if encoding in LABELS else UNKNOWN
+
+
+def with_last(chain: Sequence[str], encoding: str) -> list[str]:
+    """`chain`, made to end with a file's own lossy encoding if it doesn't already."""
+    last = as_label(encoding)
+    return list(chain) if last in chain[-1:] else visible_chain([*chain, last])
