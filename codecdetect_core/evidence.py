@@ -1,0 +1,163 @@
+"""From a model's opinions of single windows to one calibrated verdict."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codecdetect_core.labels import LABELS, PCM, with_last
+from codecdetect_core.models.folder import Calibration, ModelClass
+
+Floats = NDArray[np.floating]
+Chain = tuple[str, ...]
+
+# No single window can rule anything out further than this, in nats: it may hold a click or a lost packet.
+_WORST_ODDS = -9.0
+# The first party's possible shares of a mixed channel.
+_SHARES = np.array([0.85, 0.5, 0.15])
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What the header or the sample values say of the last codec, as odds against the chains that disagree."""
+
+    codec: str | None = None  # certainly the last
+    odds_of_missing_it: float = 1.0  # that the model doesn't hear `codec` in the audio
+    odds_of_g711: float = 1.0
+
+
+@dataclass(frozen=True)
+class Opinions:
+    """Of some windows. `class_probs` is given that the window holds speech."""
+
+    speech: Floats  # (windows,)
+    class_probs: Floats  # (windows, classes)
+    chain_odds: Floats  # (windows, chains): log-likelihood ratios against the prior
+
+    def __add__(self, other: "Opinions") -> "Opinions":
+        return Opinions(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    chain: Chain
+    confidence: float  # of the chain's first codec
+    chain_confidence: float
+    scores: dict[str, float]
+    heard: int  # the model's own likeliest chain behind `chain`
+
+    @property
+    def codec(self) -> str:
+        return self.chain[0] if self.chain else PCM
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The two first codecs that best explain a channel together."""
+
+    log_odds: float  # against a single one
+    in_major: Floats  # (windows,): the chance that each belongs to the one with more speech
+
+
+def softmax(logits: Floats) -> Floats:
+    raised = np.exp(logits - logits.max(-1, keepdims=True))
+    return raised / raised.sum(-1, keepdims=True)
+
+
+def _one_hot(indices: list[int], width: int) -> Floats:
+    return np.eye(width, dtype=np.float32)[indices]
+
+
+class Chains:
+    """A model's classes, gathered by chain. Bit rates are set aside first, since they may change within a call."""
+
+    def __init__(self, classes: tuple[ModelClass, ...]) -> None:
+        self.classes = classes
+        self.chains = list(dict.fromkeys(each.chain for each in classes if each.is_speech))
+        self._is_speech = np.array([each.is_speech for each in classes], np.float32)
+        self._members = np.array([[each.chain == chain for chain in self.chains] for each in classes], np.float32)
+        prior = np.array([each.prior for each in classes], np.float32) @ self._members
+        self.prior = prior / prior.sum()
+
+    def opinions(self, log_probs: Floats) -> Opinions:
+        probs = np.exp(np.maximum(log_probs, -60)) * self._is_speech
+        speech = probs.sum(1)
+        probs /= speech[:, None]
+        return Opinions(speech, probs, np.log(probs @ self._members / self.prior + np.exp(_WORST_ODDS)))
+
+    def bitrate(self, opinions: Opinions, weights: Floats, chain: int, strength: float) -> tuple[float | None, float]:
+        """The likeliest bit rate of a chain's first codec, and its probability given that codec."""
+        rates, members = self._rates[self.chains[chain][:1]]
+        probs = opinions.class_probs @ members
+        logs = np.log(probs / probs.sum(1, keepdims=True) + np.exp(_WORST_ODDS))
+        shares = softmax(strength * (weights @ logs) / weights.sum())
+        return rates[shares.argmax()], float(shares.max())
+
+    @cached_property
+    def _rates(self) -> dict[Chain, tuple[list[float | None], Floats]]:
+        found = {}
+        for first in {chain[:1] for chain in self.chains}:
+            rates = list(dict.fromkeys(each.bitrate_kbps for each in self.classes if each.chain[:1] == first))
+            members = [
+                [(each.chain[:1], each.bitrate_kbps) == (first, rate) for rate in rates] for each in self.classes
+            ]
+            found[first] = rates, np.array(members, np.float32)
+        return found
+
+
+class Judge:
+    """Weighs opinions for recordings that end in one way."""
+
+    def __init__(self, chains: Chains, calibration: Calibration, ending: Ending) -> None:
+        self.calibration = calibration
+        answers, odds = [], []
+        for chain in chains.chains:
+            missed = ending.codec is not None and chain[-1:] != (ending.codec,)
+            answers.append(tuple(with_last(chain, ending.codec)) if ending.codec else chain)
+            odds.append(ending.odds_of_missing_it if missed else ending.odds_of_g711 if chain[-1:] == ("g711",) else 1)
+        self._answers = list(dict.fromkeys(answers))
+        self._to_answer = _one_hot([self._answers.index(answer) for answer in answers], len(self._answers))
+        self._first = np.array([LABELS.index(answer[0] if answer else PCM) for answer in self._answers])
+        self._to_first = _one_hot(self._first.tolist(), len(LABELS))
+        self._contains = np.array(
+            [[label in (answer or (PCM,)) for label in LABELS] for answer in self._answers], np.float32
+        )
+        prior = chains.prior * np.array(odds, np.float32)
+        self._log_prior = np.log(prior / prior.sum())
+        self._chain_to_codec = (prior / prior.sum())[:, None] * (self._to_answer @ self._to_first)
+        self.codec_prior = self._chain_to_codec.sum(0) + 1e-30
+
+    def _pooled(self, odds: Floats, weights: Floats) -> Floats:
+        total = float(weights.sum())
+        return (weights @ odds) * (self.calibration.strength(total) / max(total, 1e-9))
+
+    def verdict(self, opinions: Opinions, weights: Floats) -> Verdict:
+        heard = softmax(self._log_prior + self._pooled(opinions.chain_odds, weights))
+        answers = heard @ self._to_answer
+        codecs = answers @ self._to_first
+        best = int((answers * (self._first == codecs.argmax())).argmax())
+        return Verdict(
+            chain=self._answers[best],
+            confidence=min(1.0, float(codecs.max())),
+            chain_confidence=float(answers[best]),
+            scores=dict(zip(LABELS, np.minimum(answers @ self._contains, 1).tolist(), strict=True)),
+            heard=int((heard * self._to_answer[:, best]).argmax()),
+        )
+
+    def codec_odds(self, opinions: Opinions) -> Floats:
+        """(windows, labels): each window's log-likelihood ratio for each first codec."""
+        return np.log(np.exp(opinions.chain_odds) @ self._chain_to_codec / self.codec_prior + np.exp(_WORST_ODDS))
+
+    def codec_probs(self, codec_odds: Floats, weights: Floats) -> Floats:
+        return softmax(np.log(self.codec_prior) + self._pooled(codec_odds, weights))
+
+    def mixture(self, opinions: Opinions, weights: Floats) -> Mixture:
+        odds = self.codec_odds(opinions) * (self.calibration.scale * weights[:, None])
+        votes = weights @ softmax(odds + np.log(self.codec_prior))
+        first, second = odds.T[np.argsort(-votes)[:2]]
+        joint = np.logaddexp(first + np.log(_SHARES)[:, None], second + np.log1p(-_SHARES)[:, None])
+        best = int(joint.sum(1).argmax())
+        in_first = np.exp(first + np.log(_SHARES[best]) - joint[best])
+        in_major = in_first if weights @ in_first >= weights.sum() / 2 else 1 - in_first
+        return Mixture(float(joint[best].sum() - odds.sum(0).max()), in_major)
