@@ -1,0 +1,91 @@
+"""Takes a recipe through its steps, each into its own folder of one output, and skips what is done."""
+
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from codecdetect_core import storage
+from codecdetect_jobs.featurize import featurize
+from codecdetect_jobs.ray_cluster import require_train_extra
+from codecdetect_jobs.recipe import Recipe
+from codecdetect_jobs.runner import Summary
+from codecdetect_jobs.runner.spark import under_spark_submit
+from codecdetect_jobs.terminal import printable
+from codecdetect_jobs.transcode import read_clips, transcode, unreadable
+
+_UNREADABLE_SHOWN = 10
+
+
+def spark_master(option: str | None) -> str | None:
+    """What `--master` means for the steps of a recipe, which run on an embedded Spark unless told otherwise."""
+    if option == "none" or (option is None and under_spark_submit()):
+        return None
+    return option or "local[*]"
+
+
+def _say(message: str) -> None:
+    Console(stderr=True).print(printable(message), markup=False, highlight=False, soft_wrap=True)
+
+
+def _report(step: str, summary: Summary, uri: str) -> None:
+    _say(
+        f"{step}: {summary.rows:,} new rows in {uri}" if summary.processed or summary.pruned else f"{step}: done before"
+    )
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    recipe: Recipe
+    output: str
+    master: str | None = None
+    ray_address: str | None = None
+    overwrite: bool = False
+
+    def folder(self, name: str) -> str:
+        return storage.join(storage.absolute(self.output), name)
+
+    def transcode(self) -> None:
+        clips = self.folder("clips")
+        _report("transcode", transcode(self.recipe, clips, master=self.master, overwrite=self.overwrite), clips)
+        failures = unreadable(clips)
+        for path, message in failures[:_UNREADABLE_SHOWN]:
+            _say(f"transcode: left out {path}: {message}")
+        if len(failures) > _UNREADABLE_SHOWN:
+            _say(f"transcode: and {len(failures) - _UNREADABLE_SHOWN:,} more; see the rows with a `message`")
+
+    def featurize(self) -> None:
+        clips, features = self.folder("clips"), self.folder("features")
+        _report(
+            "featurize",
+            featurize(self.recipe.features, clips, features, master=self.master, overwrite=self.overwrite),
+            features,
+        )
+
+    def train(self) -> bool:
+        require_train_extra()
+        from codecdetect_jobs.train.job import train
+
+        trained = train(
+            self.recipe, self.folder("features"), self.output, ray_address=self.ray_address, overwrite=self.overwrite
+        )
+        _say(f"train: the model is in {self.folder('model')}" if trained else "train: done before")
+        return trained
+
+    def evaluate(self, *, again: bool) -> None:
+        from codecdetect_jobs.evaluate import evaluate_clips
+
+        if not again and storage.exists(self.folder("evaluation")):
+            _say("evaluate: done before")
+        elif next(read_clips(self.folder("clips"), "test"), None) is None:
+            _say("evaluate: skipped, since no clips are in the test split")
+        else:
+            scores = evaluate_clips(self.folder("model"), self.folder("clips"), "test", self.folder("evaluation"))
+            _say(
+                f"evaluate: {scores.accuracy:.1%} of {scores.count:,} test clips are right; see {self.folder('evaluation')}"
+            )
+
+    def run(self) -> None:
+        require_train_extra()
+        self.transcode()
+        self.featurize()
+        self.evaluate(again=self.train())

@@ -1,0 +1,1 @@
+"""`train`: from features in Parquet to a model folder."""

@@ -1,0 +1,44 @@
+"""Fits how evidence adds up over windows, on the validation split, so that `confidence` means what it says."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, logsumexp
+
+from codecdetect_core.evidence import Chains
+from codecdetect_core.models.folder import Calibration, Model
+from codecdetect_jobs.train.plan import Plan
+
+_MOST_GROUPS = 400
+
+
+def calibrate(model: Model, plan: Plan) -> tuple[Calibration, float]:
+    """The calibration, and the share of validation clips whose first codec then comes out right."""
+    dataset, chains = plan.dataset, Chains(model.description.classes)
+    odds, weights, truths, whole = [], [], [], []
+    for group in dataset.validation[:_MOST_GROUPS]:
+        for clip, label in zip(dataset.clips(group), group.labels, strict=True):
+            truth = [chain[:1] == dataset.labels[label][0][:1] for chain in chains.chains]
+            if any(truth):
+                opinions = chains.opinions(model.log_probs(dataset.tile(clip).astype(np.float32)))
+                # The first window alone, and all of them: one length couldn't tell the two settings apart.
+                for count in {1, len(opinions.speech)}:
+                    speech = opinions.speech[:count] + 1e-6
+                    odds.append(speech @ opinions.chain_odds[:count] / speech.sum())
+                    weights.append(speech.sum())
+                    truths.append(truth)
+                    whole.append(count == len(opinions.speech))
+    if not odds:
+        return Calibration(), float("nan")
+    mean_odds, is_true = np.array(odds), np.array(truths)
+
+    def log_probs(values: np.ndarray) -> np.ndarray:
+        calibration = Calibration(scale=values[0], redundancy=values[1])
+        strengths = np.array([calibration.strength(weight) for weight in weights])
+        return log_softmax(np.log(chains.prior) + strengths[:, None] * mean_odds, axis=1)
+
+    def loss(values: np.ndarray) -> float:
+        return -logsumexp(log_probs(values), b=is_true, axis=1).mean()
+
+    best = minimize(loss, [1.0, 0.5], bounds=[(0.05, 3), (0.02, 1)]).x.round(3)
+    right = is_true[np.arange(len(is_true)), log_probs(best).argmax(1)]
+    return Calibration(scale=best[0], redundancy=best[1]), float(right[whole].mean())
