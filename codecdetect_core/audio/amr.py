@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from codecdetect_core.audio.frames import FrameRecording
-from codecdetect_core.audio.recording import UNDECODABLE_PART
+from codecdetect_core.audio.recording import CUT_OFF, UNDECODABLE_PART
 from codecdetect_core.audio.source import Source
 
 MODES_KBPS = {
@@ -28,7 +28,7 @@ _PROOF_FRAMES = 4
 
 
 def is_pause(encoding: str, frame: bytes) -> bool:
-    """Whether this is one of the frames that stand for a pause or a loss on the air. FFmpeg can't decode those."""
+    """Whether this is one of the frames that stand for a pause or a loss on the air."""
     return encoding in MODES_KBPS and (frame[0] >> 3 & 15 >= len(MODES_KBPS[encoding]) or not frame[0] & 4)
 
 
@@ -58,7 +58,7 @@ class AmrRecording(FrameRecording):
         if position > source.size:
             self._offsets.pop()
             self.frames -= self._frame_length
-            self.note_damage("the file is cut off in the middle of a frame")
+            self.note_damage(CUT_OFF)
         self.bitrate_kbps = usual_kbps(self.encoding, bytes(headers))
 
     def _walk(self, chunk: bytes) -> tuple[list[int], int]:

@@ -13,6 +13,8 @@ from codecdetect_core.audio.source import Source
 
 # Frames after which a speech decoder that started anywhere has caught up with one that ran from the beginning.
 SPEECH_WARM_UP = 4000
+# Bytes and samples of a frame.
+_SPEECH_FRAMES = {"gsm": (33, 160), "gsm_ms": (65, 320), "adpcm_g722": (1, 2), "g729": (10, 80)}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,15 @@ def plain_samples(encoding: str, channels: int) -> BlockCodec:
     return BlockCodec(encoding, SAMPLE_WIDTHS[encoding] * channels, 1, partial(unpack, encoding=encoding))
 
 
+def speech_frames(encoding: str, sample_rate: int) -> BlockCodec:
+    def decode(coded: bytes) -> Samples:
+        from codecdetect_core.audio import ffmpeg
+
+        return ffmpeg.decode_at_once(ffmpeg.new_decoder(encoding, sample_rate), coded)
+
+    return BlockCodec(encoding, *_SPEECH_FRAMES[encoding], decode, SPEECH_WARM_UP)
+
+
 class BlockRecording(Recording):
     def __init__(
         self, source: Source, offset: int, size: int, codec: BlockCodec, sample_rate: int, channels: int
@@ -35,10 +46,10 @@ class BlockRecording(Recording):
         super().__init__(codec.encoding, sample_rate, channels, source)
         self._read_at, self._offset, self._codec = source.read_at, offset, codec
         self.frames = self._check_length(size // codec.block_bytes * codec.block_frames)
-        if self.lossy:
-            exact_kbps = codec.block_bytes * 8 * sample_rate / codec.block_frames / channels / 1000
-            # Padding and block headers are no part of the rate that a codec is known by.
-            self.bitrate_kbps = float(math.floor(exact_kbps))
+        if self.lossy and not self.bitrate_kbps:
+            self.bitrate_kbps = round(codec.block_bytes * 8 * sample_rate / codec.block_frames / channels / 1000, 1)
+            if (self.encoding, self.bitrate_kbps) == ("g723_1", 6.4):
+                self.bitrate_kbps = 6.3  # the rest is padding
 
     def _read(self, start: int, stop: int) -> Samples:
         codec = self._codec

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from itertools import chain, islice
 from typing import NoReturn
 
 import av
 import numpy as np
 
-from codecdetect_core.audio import ffmpeg
+from codecdetect_core.audio import amr, ffmpeg
 from codecdetect_core.audio.encodings import Samples
 from codecdetect_core.audio.recording import UNDECODABLE_PART, Piece, Recording, SequentialRecording
 from codecdetect_core.audio.source import Source, View
@@ -19,8 +20,8 @@ _WARM_UP_S = 0.5
 _CLOCK_JITTER_S = 0.1  # a larger step in the timestamps is a pause in which nothing was sent
 _EXACT_UP_TO_S = 1200  # lossless sound under a coarse clock is counted from its start, up to this length
 _MAX_READ_ERRORS = 100
-_BITS_PER_SAMPLE = {"pcm_mulaw": 8, "pcm_alaw": 8, "adpcm_g722": 4, "gsm": 1.625, "gsm_ms": 1.625, "g729": 1}
-_NO_DURATION_IN_HEADER = {"aac", "ac3", "eac3", "loas", "ilbc", "qcp", "wav"}  # FFmpeg estimates one
+_UNSEEKABLE = {"wav", "nistsphere", "shn", "dss", "voc", "qcp", "rm"}
+_ESTIMATED_LENGTH = {"aac", "ac3", "ilbc", "qcp", "wav", "nistsphere", "shn", "dss", "voc", "mpeg", "mpegts"}
 
 
 def open_container(
@@ -54,7 +55,7 @@ class _Track(SequentialRecording):
             raise RecordingError(f"there is no decoder for its encoding{named}", "unsupported")
         self.encoding, self.damage = codec.codec.canonical_name, None
         self._tick_s = self._stream.time_base or Fraction(1, codec.sample_rate or 1)
-        promised_s = self._promised_s()
+        promised_s, stated_bit_rate = self._promised_s(), codec.bit_rate
 
         # Headers can be wrong about the rate and channels, as with HE-AAC, so the first decoded frame decides.
         frame = next(self._decode(self._packets()), None)
@@ -64,18 +65,21 @@ class _Track(SequentialRecording):
         super().__init__(self.encoding, frame.sample_rate, frame.layout.nb_channels, source)
         self.damage = damage
         self._origin = frame.pts or 0
-        self._seeks = frame.pts is not None and (
-            self.lossy or self._tick_s * self.sample_rate <= 1 or (promised_s or 0) > _EXACT_UP_TO_S
-        )
+        coarse_clock = self._tick_s * self.sample_rate > 1 and (promised_s or 0) <= _EXACT_UP_TO_S
+        self._seeks = frame.pts is not None and demuxer not in _UNSEEKABLE and (self.lossy or not coarse_clock)
         if not self._seeks:
             self._decode_through_s = math.inf
         self.frames = self._check_length(self._measure(promised_s))
-        if promised_s and promised_s > self.duration_s + 1 and demuxer not in _NO_DURATION_IN_HEADER:
+        if promised_s and promised_s > self.duration_s + 1 and demuxer not in _ESTIMATED_LENGTH:
+            self.damage = None
             self.note_promised_length(promised_s)
-        if bits := _BITS_PER_SAMPLE.get(self.encoding):
-            self.bitrate_kbps = bits * self.sample_rate / 1000.0
-        elif self.lossy and codec.bit_rate:
-            self.bitrate_kbps = round(codec.bit_rate / 1000, 1)
+        if self.encoding in amr.MODES_KBPS:
+            headers = bytes(bytes(packet)[0] for packet in islice(self._packets_from(self.duration_s / 2), 250))
+            self.bitrate_kbps = amr.usual_kbps(self.encoding, headers)
+        elif self.lossy and not self.bitrate_kbps:
+            sound_only = demuxer == "ogg" and len(self._container.streams) == 1 and self.duration_s > 5
+            bit_rate = stated_bit_rate or sound_only * source.size * 8 / max(self.duration_s, 1)
+            self.bitrate_kbps = round(bit_rate / 1000, 1) or None
 
     def close(self) -> None:
         self._container.close()
@@ -112,16 +116,11 @@ class _Track(SequentialRecording):
 
     def _measure(self, promised_s: float | None) -> int:
         """The true length: where the last packet's samples end."""
-        last = None
+        end = 0
         if self._seeks:
-            whole_s = promised_s or (self._container.duration or 0) / av.time_base
-            for packets in self._packets_from(whole_s), self._packets_from(0):
-                for packet in packets:
-                    if packet.pts is not None:
-                        last = self._check_length(self._position(packet.pts))
-                if last is not None:
-                    break
-        end = last or 0
+            for packet in self._packets_from(promised_s or (self._container.duration or 0) / av.time_base):
+                if packet.pts is not None:
+                    end = self._check_length(self._position(packet.pts))
         for position, samples in self._pieces_from(end):
             end = self._check_length(position + len(samples))
         return end
@@ -139,21 +138,30 @@ class _Track(SequentialRecording):
 
     def _packets_from(self, seconds: float) -> Iterator[av.Packet]:
         """Packets from early enough to warm the decoder up by `seconds`."""
+        warm_from = self._origin + int((seconds - _WARM_UP_S) / self._tick_s)
         # A demuxer may land after its target, or at the very end. Then it is asked for an earlier place.
-        for margin_s in (_WARM_UP_S, 4, 30):
-            if not self._seeks or seconds <= margin_s:
+        for margin_s in (0, 2, 30):
+            if not self._seeks or seconds <= _WARM_UP_S + margin_s:
                 break
-            with suppress(av.FFmpegError, OverflowError):
-                self._container.seek(self._origin + int((seconds - margin_s) / self._tick_s), stream=self._stream)
-                packets = self._packets()
-                first = next(packets, None)
-                if first is None or first.pts is None:
-                    continue
-                if self._position(first.pts) > (seconds - _WARM_UP_S / 2) * self.sample_rate:
-                    continue
-                yield first
-                yield from packets
-                return
+            try:
+                self._container.seek(warm_from - int(margin_s / self._tick_s), stream=self._stream)
+            except (av.FFmpegError, OverflowError):
+                continue
+            packets = self._packets()
+            first = next(packets, None)
+            if first is not None and self._demuxer == "ogg" and self.encoding != "opus":
+                # FFmpeg lands at the start of a page, but may stamp it with the time of a packet further in.
+                page = first.pos
+                first = next((packet for packet in packets if packet.pos != page), None)
+            if first is None or first.pts is None or first.pts > warm_from + _WARM_UP_S / 2 / self._tick_s:
+                continue
+            for packet in packets:
+                if packet.pts is None or packet.pts > warm_from:
+                    yield from chain([first, packet], packets)
+                    return
+                first = packet
+            yield first
+            return
         self.close()
         self._open()
         yield from self._packets()

@@ -27,6 +27,12 @@ _LABELS = {
 }
 _LOSSLESS = {"flac", "alac", "shorten", "wavpack", "tta", "ape", "tak", "wmalossless", "mp4als", "mlp", "truehd"}
 
+# Of the lossy encodings that have one rate, without the padding and block headers that are stored with them.
+BITS_PER_SAMPLE = {
+    **dict.fromkeys(("pcm_mulaw", "pcm_alaw"), 8.0),
+    **dict.fromkeys(("adpcm_g722", "adpcm_ima_wav", "adpcm_ima_qt", "adpcm_ima_oki", "adpcm_ms"), 4.0),
+    **dict.fromkeys(("gsm", "gsm_ms"), 1.625),
+}
 # Bytes per sample.
 SAMPLE_WIDTHS = {"pcm_mulaw": 1, "pcm_alaw": 1, "pcm_u8": 1, "pcm_s8": 1} | {
     f"pcm_{kind}{order}": int(kind[1:]) // 8

@@ -5,10 +5,13 @@ import numpy as np
 
 from codecdetect_core.audio.encodings import Samples, to_float
 
+# The decoders that bear these encodings' names round to 16 bits with dither.
+_DECODERS = {"mp1": "mp1float", "mp2": "mp2float", "mp3": "mp3float"}
+
 
 def new_decoder(encoding: str, sample_rate: int) -> av.AudioCodecContext:
     """A decoder for bare frames. It starts as mono; frames that say otherwise overrule that."""
-    decoder = av.CodecContext.create(av.Codec(encoding, "r"))
+    decoder = av.CodecContext.create(av.Codec(_DECODERS.get(encoding, encoding), "r"))
     assert isinstance(decoder, av.AudioCodecContext)
     decoder.sample_rate, decoder.layout, decoder.thread_count = sample_rate, "mono", 1
     return decoder

@@ -5,9 +5,11 @@ import shutil
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
+from codecdetect_core.audio.cuts import is_cut_off
 from codecdetect_core.audio.headerless import RawFormat, headerless_format, open_headerless
-from codecdetect_core.audio.recording import Recording
+from codecdetect_core.audio.recording import CUT_OFF, Recording
 from codecdetect_core.audio.source import Source
+from codecdetect_core.audio.sphere import open_sphere
 from codecdetect_core.audio.wav import open_wav
 from codecdetect_core.errors import RecordingError
 
@@ -39,12 +41,11 @@ _SIGNATURES = {
     "dss": rb"[\x02\x03]dss",
     "ilbc": rb"#!iLBC[23]0\n",
     "codec2": rb"\xc0\xde\xc2[\0\x01]",
-    # These are short enough for bare samples to match by chance.
-    "mpegts": rb"\x47(?:.{187}\x47){4}|....\x47(?:.{191}\x47){4}",
-    "aac": rb"\xff[\xf0\xf1\xf8\xf9]",
-    "ac3": rb"\x0b\x77",
+    "mpegts": rb"(?:....)?\x47[\x40\x1f](?:.{186}\x47(?:.{187}\x47){3}|.{190}\x47(?:.{191}\x47){3})",
+    "ac3": rb"\x0b\x77..(?P<mode>..).{58,3834}\x0b\x77..(?P=mode)",
 }
-_SHORT_SIGNATURES = {"mpegts", "aac", "ac3"}
+# Bare samples could match these by chance, so an extension or option that names an encoding goes first.
+_WEAK_SIGNATURES = {"mpegts", "ac3"}
 _SIGNATURE = re.compile(b"|".join(b"(?P<%s>%s)" % (name.encode(), sign) for name, sign in _SIGNATURES.items()), re.S)
 _FOR_LIBSNDFILE = {"flac", "aiff", "au", "caf", "w64", "voc"}
 
@@ -59,7 +60,7 @@ _REFUSED = {
     rb"version https://git-lfs": "it is a Git LFS pointer, not the recording itself",
     rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!DOCTYPE|html|Error)": "it holds XML or HTML, not sound",
 }
-_HEAD_BYTES = 1024
+_HEAD_BYTES = 4096
 _MAX_TAGS = 16
 
 
@@ -89,8 +90,8 @@ def _spool(stream: BinaryIO) -> BinaryIO:
 def _open(source: Source, raw: RawFormat | None) -> Recording | None:
     start, head = _skip_id3_tags(source)
     signature = _SIGNATURE.match(head)
-    format_name = signature.lastgroup if signature else None
-    if format_name and not (raw and not start and format_name in _SHORT_SIGNATURES):
+    format_name = signature.lastgroup if signature else "aac" if _is_adts(source, start) else None
+    if format_name and not (raw and not start and format_name in _WEAK_SIGNATURES):
         return _open_format(source, start, format_name)
     for sign, message in _REFUSED.items():
         if re.match(sign, head):
@@ -106,6 +107,17 @@ def _open(source: Source, raw: RawFormat | None) -> Recording | None:
     raise RecordingError(
         "it is in no known audio format; if it is headerless, name its encoding and sample rate", "unsupported"
     )
+
+
+def _is_adts(source: Source, position: int) -> bool:
+    """Whether bare AAC frames follow one another. One header alone is too short to be a signature."""
+    for _ in range(4):
+        header = source.read_at(position, 6)
+        size = int.from_bytes(header[3:]) >> 5 & 0x1FFF
+        if header[:2] not in (b"\xff\xf0", b"\xff\xf1", b"\xff\xf8", b"\xff\xf9") or not 7 < size < 4096:
+            return False
+        position += size
+    return True
 
 
 def _skip_id3_tags(source: Source) -> tuple[int, bytes]:
@@ -129,11 +141,17 @@ def _open_format(source: Source, start: int, format_name: str) -> Recording | No
         from codecdetect_core.audio.amr import AmrRecording
 
         return AmrRecording(source, start)
+    if format_name == "nistsphere":
+        return open_sphere(source, start)
+    recording = None
     if format_name in _FOR_LIBSNDFILE:
         from codecdetect_core.audio.sndfile import open_sndfile
 
-        if recording := open_sndfile(source, start):
-            return recording
-    from codecdetect_core.audio.container import open_container
+        recording = open_sndfile(source, start)
+    if not recording:
+        from codecdetect_core.audio.container import open_container
 
-    return open_container(source, format_name, start)
+        recording = open_container(source, format_name, start)
+    if is_cut_off(source, start, format_name):
+        recording.note_damage(CUT_OFF)
+    return recording

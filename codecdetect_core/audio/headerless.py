@@ -1,11 +1,10 @@
 """Files that hold nothing but coded samples, so that only their extension or the user can name the encoding."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import PurePath
 
-from codecdetect_core.audio.blocks import SPEECH_WARM_UP, BlockCodec, BlockRecording, plain_samples
-from codecdetect_core.audio.encodings import SAMPLE_WIDTHS, Samples
+from codecdetect_core.audio.blocks import BlockRecording, plain_samples, speech_frames
+from codecdetect_core.audio.encodings import SAMPLE_WIDTHS
 from codecdetect_core.audio.recording import Recording
 from codecdetect_core.audio.source import Source
 from codecdetect_core.errors import CodecDetectError, RecordingError
@@ -80,8 +79,7 @@ def open_headerless(source: Source, raw: RawFormat) -> Recording | None:
     else:
         if raw.encoding == "gsm":
             _check_gsm_signature(source)
-        block_bytes, block_frames = {"gsm": (_GSM_FRAME_BYTES, 160), "g722": (1, 2), "g729": (10, 80)}[raw.encoding]
-        codec = BlockCodec(encoding, block_bytes, block_frames, partial(_decode, raw), SPEECH_WARM_UP)
+        codec = speech_frames(encoding, raw.sample_rate)
     return BlockRecording(source, 0, source.size, codec, raw.sample_rate, raw.channels)
 
 
@@ -89,9 +87,3 @@ def _check_gsm_signature(source: Source) -> None:
     first_bytes = source.read_at(0, 50 * _GSM_FRAME_BYTES)[::_GSM_FRAME_BYTES]
     if sum(byte >> 4 == 0xD for byte in first_bytes) <= len(first_bytes) / 2:
         raise RecordingError("it is named as headerless GSM, but doesn't hold GSM 06.10 frames")
-
-
-def _decode(raw: RawFormat, coded: bytes) -> Samples:
-    from codecdetect_core.audio import ffmpeg
-
-    return ffmpeg.decode_at_once(ffmpeg.new_decoder(raw.encoding, raw.sample_rate), coded)

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import accumulate
 
 from codecdetect_core.audio.frames import FrameRecording
-from codecdetect_core.audio.recording import UNDECODABLE_PART, Recording
+from codecdetect_core.audio.recording import CUT_OFF, UNDECODABLE_PART, Recording
 from codecdetect_core.audio.source import Source
 
 # ISO 11172-3 and 13818-3, by (is MPEG-1, layer)
@@ -136,6 +136,8 @@ class _MpegRecording(FrameRecording):
         self.frames = self._check_length(max(count * kind.frame_length - self._delay - whole * padding, 0))
         if promised_count and count < promised_count - 1:
             self.note_promised_length(promised_count * kind.frame_length / kind.sample_rate)
+        if self._ends_within_a_frame():
+            self.note_damage(CUT_OFF)
         if count:
             mean_bytes = max(size - self._lost_bytes, 1) / count
             mean_kbps = mean_bytes * kind.sample_rate / kind.frame_length / 125
@@ -154,11 +156,19 @@ class _MpegRecording(FrameRecording):
             end -= int.from_bytes(footer[12:16], "little") + 32 * (footer[23] >> 7)
         return max(end, self._start)
 
+    def _tail(self) -> tuple[int, bytes]:
+        start = max(self._end - _PROBE_BYTES, self._start)
+        return start, self._read_at(start, self._end - start)
+
+    def _ends_within_a_frame(self) -> bool:
+        tail = self._tail()[1]
+        found = _find_frames(tail, 0, self._kind)
+        return found is not None and tail.startswith(b"\xff", _walk(tail, found[0], self._kind)[-1])
+
     def _constant_frame_bytes(self, sample: bytes, middle: int) -> float | None:
         """The mean size of a frame, if the start, middle and end share a bit rate and lie where it puts them."""
         kind, rate_index = self._kind, sample[middle + 2] >> 4
-        tail_start = max(self._end - (_PROOF_FRAMES + 2) * (kind.sizes[sample[middle : middle + 3]] + 1), self._start)
-        tail = self._read_at(tail_start, self._end - tail_start)
+        tail_start, tail = self._tail()
         if not (last := _find_frames(tail, 0, kind)):
             return None
         offsets = []

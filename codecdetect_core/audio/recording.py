@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from codecdetect_core.audio.encodings import Samples, container_codec, to_float
+from codecdetect_core.audio.encodings import BITS_PER_SAMPLE, Samples, container_codec, to_float
 from codecdetect_core.audio.source import Source
 from codecdetect_core.errors import RecordingError
 from codecdetect_core.labels import PCM
@@ -16,6 +16,7 @@ MAX_SAMPLE_RATE = 768_000
 MAX_CHANNELS = 256
 MAX_HOURS = 48
 
+CUT_OFF = "the file is cut off"
 UNDECODABLE_PART = "part of the file is damaged and can't be decoded"
 # Some programs store floats on the scale of 16- or 32-bit integers. Anything larger is no sound.
 _LARGEST_SAMPLE = 2.0**31
@@ -44,7 +45,8 @@ class Recording(ABC):
         self.container_codec = container_codec(encoding)
         self.lossy = self.container_codec != PCM
         self.g711_law = _LAWS.get(encoding)
-        self.bitrate_kbps: float | None = None  # of one channel, where the codec codes each on its own
+        # Of one channel, where the codec codes each on its own.
+        self.bitrate_kbps = round(BITS_PER_SAMPLE.get(encoding, 0) * sample_rate / 1000, 1) or None
         self.damage: str | None = None
         self.frames = 0
         self._source = source
@@ -59,10 +61,11 @@ class Recording(ABC):
         start = max(start, 0)
         if stop <= start:
             return np.zeros((0, self.channels), np.float32)
-        block = self._read(start, stop)
-        if self._source:
-            self._source.raise_failure()
-        return block
+        try:
+            return self._read(start, stop)
+        finally:
+            if self._source:
+                self._source.raise_failure()
 
     def close(self) -> None:  # noqa: B027 - most readers hold nothing
         """Frees the decoder. The file stays open."""
@@ -85,7 +88,7 @@ class Recording(ABC):
         self.damage = self.damage or damage
 
     def note_promised_length(self, promised_s: float) -> None:
-        self.note_damage(f"the file is cut off after {self.duration_s:.1f} of its {promised_s:.1f} s")
+        self.note_damage(f"{CUT_OFF} after {self.duration_s:.1f} of its {promised_s:.1f} s")
 
     def _finite(self, block: Samples) -> Samples:
         if np.abs(block).max(initial=0) <= _LARGEST_SAMPLE:

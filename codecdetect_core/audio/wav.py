@@ -1,10 +1,14 @@
 """WAV, RIFX and RF64. Recorders often leave their sizes wrong, so the file's own length has the last word."""
 
+import io
 import re
 import struct
 from dataclasses import dataclass
 
-from codecdetect_core.audio.blocks import SPEECH_WARM_UP, BlockCodec, BlockRecording, plain_samples
+import numpy as np
+
+from codecdetect_core.audio.blocks import SPEECH_WARM_UP, BlockCodec, BlockRecording, plain_samples, speech_frames
+from codecdetect_core.audio.cuts import UNKNOWN_SIZE
 from codecdetect_core.audio.encodings import SAMPLE_WIDTHS, Samples
 from codecdetect_core.audio.recording import Recording
 from codecdetect_core.audio.source import Source
@@ -21,7 +25,7 @@ _VENDOR_CODECS = {
 _NMS_ADPCM = 0x38
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _MAX_CHUNKS = 1000
-_UNKNOWN_SIZE = 0x7FFF0000  # writers that can't seek back put 2 or 4 GiB, or a little less
+_PROBE_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def open_wav(source: Source, start: int) -> Recording | None:
         raise RecordingError("it has a WAV header but no sound")
 
     recording: Recording | None
-    if codec := _block_codec(header, tag, channels, block_bytes, bits):
+    if codec := _block_codec(header, tag, channels, sample_rate, block_bytes, bits):
         recording = BlockRecording(source, header.offset, size, codec, sample_rate, channels)
     elif tag in _MPEG:
         from codecdetect_core.audio.mpeg import open_mpeg
@@ -53,13 +57,10 @@ def open_wav(source: Source, start: int) -> Recording | None:
 
         recording = open_sndfile(source, start)
     else:
-        from codecdetect_core.audio.container import open_container
-
         vendor = next((f"{name}, " for tags, name in _VENDOR_CODECS.items() if tag in tags), "")
-        mended = _plain_header(header, min(size, _UNKNOWN_SIZE))
-        recording = open_container(source, "wav", header.offset, mended, f"{vendor}WAV format tag 0x{tag:04X}")
+        recording = _open_with_ffmpeg(source, header, size, block_bytes, f"{vendor}WAV format tag 0x{tag:04X}")
 
-    if recording and size + block_bytes < header.declared_size < _UNKNOWN_SIZE:
+    if recording and size + block_bytes < header.declared_size < UNKNOWN_SIZE:
         recording.note_promised_length(recording.duration_s * header.declared_size / size)
     if recording and followed_by_wav:
         recording.note_damage("another WAV file is joined on behind this one, and was not read")
@@ -108,7 +109,9 @@ def _true_size(source: Source, header: _Header, byte_rate: int) -> tuple[int, bo
     return available, False
 
 
-def _block_codec(header: _Header, tag: int, channels: int, block_bytes: int, bits: int) -> BlockCodec | None:
+def _block_codec(
+    header: _Header, tag: int, channels: int, sample_rate: int, block_bytes: int, bits: int
+) -> BlockCodec | None:
     if tag in _G711:
         return plain_samples(_G711[tag], channels)
     if tag in (_PCM, _FLOAT):
@@ -120,21 +123,45 @@ def _block_codec(header: _Header, tag: int, channels: int, block_bytes: int, bit
             raise RecordingError(f"its WAV header claims samples of {bits} bits")
         return plain_samples(encoding, channels)
 
-    def decode(coded: bytes) -> Samples:
-        from codecdetect_core.audio import sndfile
+    if tag == _GSM and (channels, block_bytes) == (1, 65):
+        return speech_frames("gsm_ms", sample_rate)
+    if tag not in (_IMA_ADPCM, _MS_ADPCM) or bits != 4 or not 0 < 8 * channels < block_bytes:
+        return None
+    from codecdetect_core.audio import sndfile
 
-        # libsndfile can't seek in all of these, so it gets the wanted blocks as a little file of their own.
+    def decode(coded: bytes) -> Samples:
+        # The wanted blocks as a little file of their own, whose sizes are right.
         return sndfile.decode(_plain_header(header, len(coded)) + coded)
 
-    if tag == _GSM and (channels, block_bytes) == (1, 65):
-        codec = BlockCodec("gsm_ms", 65, 320, decode, SPEECH_WARM_UP)
-    elif tag in (_IMA_ADPCM, _MS_ADPCM) and bits == 4 and 0 < 8 * channels < block_bytes:
-        encoding, state_bytes, state_frames = ("adpcm_ms", 7, 2) if tag == _MS_ADPCM else ("adpcm_ima_wav", 4, 1)
-        codec = BlockCodec(encoding, block_bytes, (block_bytes // channels - state_bytes) * 2 + state_frames, decode)
-    else:
-        return None
     # FFmpeg takes the format chunks that libsndfile finds too short or odd.
-    return codec if decode(bytes(2 * block_bytes)).size == 2 * codec.block_frames * channels else None
+    block_frames = len(decode(bytes(block_bytes)))
+    encoding = "adpcm_ms" if tag == _MS_ADPCM else "adpcm_ima_wav"
+    return BlockCodec(encoding, block_bytes, block_frames, decode) if block_frames else None
+
+
+def _open_with_ffmpeg(source: Source, header: _Header, size: int, block_bytes: int, encoding_name: str) -> Recording:
+    """FFmpeg would seek by the header's byte rate, which is often rounded or wrong. So a block's length is measured."""
+    from codecdetect_core.audio.container import open_container
+
+    def little_file(coded: bytes) -> Recording:
+        return open_container(Source(io.BytesIO(coded)), "wav", 0, _plain_header(header, len(coded)), encoding_name)
+
+    def decode(coded: bytes) -> Samples:
+        try:
+            with little_file(coded) as recording:
+                return recording.read(0, recording.frames)
+        except RecordingError:
+            return np.zeros(0, np.float32)
+
+    blocks = 1 + _PROBE_BYTES // max(block_bytes, 1)
+    if 0 < 2 * blocks * block_bytes <= size:
+        coded = source.read_at(header.offset, 2 * blocks * block_bytes)
+        with little_file(coded) as probe:
+            block_frames, rest = divmod(probe.frames, 2 * blocks)
+            if block_frames and not rest and 2 * len(decode(coded[: len(coded) // 2])) == probe.frames:
+                codec = BlockCodec(probe.encoding, block_bytes, block_frames, decode, SPEECH_WARM_UP)
+                return BlockRecording(source, header.offset, size, codec, probe.sample_rate, probe.channels)
+    return open_container(source, "wav", header.offset, _plain_header(header, min(size, UNKNOWN_SIZE)), encoding_name)
 
 
 def _plain_header(header: _Header, size: int) -> bytes:
