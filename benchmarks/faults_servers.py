@@ -1,11 +1,43 @@
-"""S3 servers on loopback, for the benchmarks and the tests."""
+"""Servers on loopback, for the benchmarks and the tests."""
 
+import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+
+def stay_on_loopback() -> None:
+    """Replace this process's AWS settings with made-up ones, and switch off what would reach for the network."""
+    for name in [name for name in os.environ if name.startswith("AWS_") or name in ("RAY_ADDRESS", "SPARK_REMOTE")]:
+        del os.environ[name]
+    no_file = str(Path(tempfile.gettempdir()) / f"no-aws-file-{uuid.uuid4()}")
+    os.environ.update(
+        ORT_DISABLE_TELEMETRY="1",
+        OMP_NUM_THREADS="1",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_DATA_USAGE_DISABLED="1",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=no_file,
+        AWS_SHARED_CREDENTIALS_FILE=no_file,
+        AWS_ACCESS_KEY_ID="test",
+        AWS_SECRET_ACCESS_KEY="testsecret",
+        AWS_REGION="us-east-1",
+        AWS_DEFAULT_REGION="us-east-1",
+        # Spark and Ray keep the variables that they started with, so the address is fixed before any server runs.
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
+        SPARK_LOCAL_IP="127.0.0.1",
+        SPARK_LOCAL_HOSTNAME="127.0.0.1",
+        PYSPARK_PYTHON=sys.executable,
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    )
 
 
 def free_port() -> int:
@@ -32,3 +64,51 @@ def moto_server(port: int) -> Iterator[None]:
             yield
         finally:
             process.kill()
+
+
+class SeaweedFS:
+    """A real S3 server that checks credentials and keeps its data through a restart. Needs `weed` on the PATH."""
+
+    def __init__(self, folder: Path) -> None:
+        if not shutil.which("weed"):
+            raise SystemExit(
+                "This needs SeaweedFS: micromamba create -p DIR -c conda-forge seaweedfs; add DIR/bin to PATH"
+            )
+        self.port = free_port()
+        self._command = ["weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+        self._command += ["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256"]
+        self._command += ["-volume.max=100", "-s3.port.iceberg=0"]
+        for part in ("master", "volume", "filer", "s3"):
+            self._command += [f"-{part}.port={self.port if part == 's3' else free_port()}"]
+            self._command += [f"-{part}.port.grpc={free_port()}"]
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+
+    def __enter__(self) -> "SeaweedFS":
+        with (self._folder / "log").open("ab") as log:  # it takes its one account from the AWS variables
+            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, cwd=self._folder)
+        wait_for_port(self.port, self._process)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def restart(self) -> None:
+        self.__exit__()
+        self.__enter__()
+
+
+@contextmanager
+def standalone_spark(logs: Path, variables: dict[str, str]) -> Iterator[tuple[str, int]]:
+    """The master's URL, and the id of the process above the master, the workers and their executors."""
+    command = [Path(__file__).parents[1] / "infra/standalone.sh", str(free_port())]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | variables | {"LOGS": str(logs)}
+    ) as script:
+        try:
+            if not (url := script.stdout.readline().strip()):
+                raise RuntimeError("the Spark cluster did not start")
+            yield url, script.pid
+        finally:
+            script.terminate()

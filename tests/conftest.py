@@ -1,41 +1,16 @@
 """An environment that reaches nothing beyond loopback, and the servers that all tests share."""
 
 import os
-import sys
-import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
 
-from benchmarks.faults_servers import free_port, moto_server
+from benchmarks.faults_servers import moto_server, stay_on_loopback
 
-_NO_AWS_FILE = str(Path(tempfile.gettempdir()) / f"no-aws-file-{uuid.uuid4()}")
-
-for name in [name for name in os.environ if name.startswith("AWS_") or name in ("RAY_ADDRESS", "SPARK_REMOTE")]:
-    del os.environ[name]
-os.environ.update(
-    ORT_DISABLE_TELEMETRY="1",
-    OMP_NUM_THREADS="1",
-    RAY_USAGE_STATS_ENABLED="0",
-    RAY_DATA_USAGE_DISABLED="1",
-    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_CONFIG_FILE=_NO_AWS_FILE,
-    AWS_SHARED_CREDENTIALS_FILE=_NO_AWS_FILE,
-    AWS_ACCESS_KEY_ID="test",
-    AWS_SECRET_ACCESS_KEY="testsecret",
-    AWS_REGION="us-east-1",
-    AWS_DEFAULT_REGION="us-east-1",
-    SPARK_LOCAL_IP="127.0.0.1",
-    SPARK_LOCAL_HOSTNAME="127.0.0.1",
-    PYSPARK_PYTHON=sys.executable,
-    # Spark's and Ray's workers unpickle what the tests define.
-    PYTHONPATH=os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])),
-    PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-)
-# Spark and Ray keep the variables that they started with, so the address is fixed before the server is needed.
-os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{free_port()}"
+stay_on_loopback()
+# Spark's and Ray's workers unpickle what the tests define.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session")

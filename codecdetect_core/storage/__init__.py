@@ -105,9 +105,10 @@ def delete(uri: Uri) -> None:
     _backend(uri).delete(os.fspath(uri))
 
 
-def walk(uri: Uri) -> Iterator[Entry]:
+def walk(uri: Uri, *, enter: Callable[[str], bool] = lambda folder: True) -> Iterator[Entry]:
     """Every file under a folder or prefix, in no set order; nothing if there is no such folder.
 
     What can't be examined comes without a size: a broken link, or a folder, whose path then ends in `/`.
+    Folders that `enter` turns down are left out where that saves work.
     """
-    return _backend(uri).walk(os.fspath(uri))
+    return _backend(uri).walk(os.fspath(uri), enter)

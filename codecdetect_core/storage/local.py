@@ -28,7 +28,7 @@ _KINDS: dict[int | None, ErrorKind] = {
 }
 
 
-def _as_text(native: str) -> str:
+def as_text(native: str) -> str:
     r"""Parquet and JSON hold only Unicode, so a byte that is no UTF-8 is written `\xNN`."""
     if native.isascii() and "\\" not in native:
         return native
@@ -51,7 +51,7 @@ def absolute(path: str) -> str:
     if ".." in native.split(os.sep):  # `link/..` is not the folder that holds the link
         head, _, tail = native.rpartition(f"..{os.sep}")
         native = os.path.join(os.path.realpath(f"{head}.."), tail) if head else native
-    return _as_text(os.path.abspath(native))
+    return as_text(os.path.abspath(native))
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def _explained(verb: str, path: str) -> Iterator[None]:
 
 
 def _entry(native: str, status: os.stat_result) -> Entry:
-    return Entry(_as_text(native), status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
+    return Entry(as_text(native), status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
 
 def stat(path: str) -> Entry:
@@ -135,7 +135,7 @@ def delete(path: str) -> None:
         os.unlink(native_path(path))
 
 
-def walk(path: str) -> Iterator[Entry]:
+def walk(path: str, enter: Callable[[str], bool]) -> Iterator[Entry]:
     """Links to folders are followed last and in order, so each folder is listed once, under the same name each time."""
     top = native_path(absolute(path))
     if not os.path.isdir(top):
@@ -147,12 +147,14 @@ def walk(path: str) -> Iterator[Entry]:
         leads_back = link != top and os.path.join(os.path.realpath(top), "").startswith(real)
         if not leads_back and not any(real[: end + 1] in walked for end in range(len(real)) if real[end] == os.sep):
             found: list[str] = []
-            yield from _walk_tree(link, real, walked, found)
+            yield from _walk_tree(link, real, walked, found, enter)
             walked.add(real)
             links += sorted(found)
 
 
-def _walk_tree(folder: str, real: str, walked: set[str], links: list[str]) -> Iterator[Entry]:
+def _walk_tree(
+    folder: str, real: str, walked: set[str], links: list[str], enter: Callable[[str], bool]
+) -> Iterator[Entry]:
     below = []
     try:
         with os.scandir(folder) as children:
@@ -160,16 +162,17 @@ def _walk_tree(folder: str, real: str, walked: set[str], links: list[str]) -> It
                 try:
                     status = child.stat()
                 except OSError:  # a broken link, or a file that just vanished: opening it will say which
-                    yield Entry(_as_text(child.path))
+                    yield Entry(as_text(child.path))
                     continue
                 if S_ISREG(status.st_mode):
                     yield _entry(child.path, status)
-                elif S_ISDIR(status.st_mode) and child.is_symlink():
-                    links.append(child.path)
-                elif S_ISDIR(status.st_mode):
-                    below.append(child.name)
+                elif S_ISDIR(status.st_mode) and enter(as_text(child.path)):
+                    if child.is_symlink():
+                        links.append(child.path)
+                    else:
+                        below.append(child.name)
     except OSError:
-        yield Entry(_as_text(os.path.join(folder, "")))
+        yield Entry(as_text(os.path.join(folder, "")))
     for name in below:
         if (real_child := os.path.join(real, name, "")) not in walked:
-            yield from _walk_tree(os.path.join(folder, name), real_child, walked, links)
+            yield from _walk_tree(os.path.join(folder, name), real_child, walked, links, enter)

@@ -1,5 +1,6 @@
 """Objects in S3."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -13,9 +14,10 @@ from codecdetect_core.storage.s3_client import client, explained, locate
 from codecdetect_core.storage.s3_file import S3File, get
 
 _LISTING_THREADS = 16
-_SPLIT_DEPTH = 3  # deeper prefixes are listed flat: a folder for each call would cost a request for each call
-_MOST_PREFIXES_A_PAGE = 500
+_LARGE_FOLDER_OBJECTS = 200
 _UPLOAD_PART_BYTES = 1 << 30
+
+_Request = dict[str, str]
 
 
 def absolute(uri: str) -> str:
@@ -38,7 +40,7 @@ def stat(uri: str) -> Entry:
     return _entry(place["Bucket"], place["Key"], response["ContentLength"], response)
 
 
-def _as_prefix(uri: str) -> dict[str, str]:
+def _as_prefix(uri: str) -> _Request:
     place = locate(uri if uri.endswith("/") else f"{uri}/")
     return {"Bucket": place["Bucket"], "Prefix": place["Key"]}
 
@@ -95,29 +97,36 @@ def delete(uri: str) -> None:
         client().delete_object(**locate(uri))
 
 
-def walk(uri: str) -> Iterator[Entry]:
-    """Pages of several prefixes are fetched at once, and no more of them than are being consumed."""
-    top = _as_prefix(uri)
+def _list_page(request: _Request, enter: Callable[[str], bool]) -> tuple[list[Entry], list[_Request]]:
+    """One page's objects, and the requests that follow from it."""
+    bucket, prefix = request["Bucket"], request["Prefix"]
+    with explained("list", f"s3://{bucket}/{prefix}"):
+        page = client().list_objects_v2(**request)
+    objects = [found for found in page.get("Contents", []) if not found["Key"].endswith("/")]
+    following = []
+    if page["IsTruncated"]:
+        if request.keys() == {"Bucket", "Prefix"}:
+            # Large folders are listed side by side. With a folder for each call, that would cost a request a call.
+            names = (found["Key"].removeprefix(prefix).partition("/") for found in objects)
+            folders = Counter(name for name, slash, _ in names if slash)
+            unwanted = not all(enter(f"s3://{bucket}/{prefix}{name}") for name in folders)
+            if folders and (unwanted or folders.total() >= _LARGE_FOLDER_OBJECTS * len(folders)):
+                return [], [request | {"Delimiter": "/"}]
+        following.append(request | {"ContinuationToken": page["NextContinuationToken"]})
+    for below in page.get("CommonPrefixes", []):
+        if enter(f"s3://{bucket}/{below['Prefix'][:-1]}"):
+            following.append({"Bucket": bucket, "Prefix": below["Prefix"]})
+    return [_entry(bucket, found["Key"], found["Size"], found) for found in objects], following
 
-    def list_page(request: dict[str, str]) -> tuple[list[Entry], list[dict[str, str]]]:
-        with explained("list", uri):
-            page = client().list_objects_v2(**request)
-        prefixes = [below["Prefix"] for below in page.get("CommonPrefixes", [])]
-        if len(prefixes) > _MOST_PREFIXES_A_PAGE and "ContinuationToken" not in request:
-            return [], [top | {"Prefix": request["Prefix"]}]
-        following = [request | {"ContinuationToken": page["NextContinuationToken"]}] if page["IsTruncated"] else []
-        for prefix in prefixes:
-            split = prefix.count("/") - top["Prefix"].count("/") < _SPLIT_DEPTH
-            following.append(top | {"Prefix": prefix} | ({"Delimiter": "/"} if split else {}))
-        objects = [found for found in page.get("Contents", []) if not found["Key"].endswith("/")]
-        return [_entry(top["Bucket"], found["Key"], found["Size"], found) for found in objects], following
 
-    waiting = [top | {"Delimiter": "/"}]
-    running: set[Future[tuple[list[Entry], list[dict[str, str]]]]] = set()
+def walk(uri: str, enter: Callable[[str], bool]) -> Iterator[Entry]:
+    """Pages of several prefixes are fetched at once, and no faster than they are consumed."""
+    waiting = [_as_prefix(uri)]
+    running: set[Future[tuple[list[Entry], list[_Request]]]] = set()
     with ThreadPoolExecutor(_LISTING_THREADS) as threads:
         while waiting or running:
             while waiting and len(running) < _LISTING_THREADS:
-                running.add(threads.submit(list_page, waiting.pop()))
+                running.add(threads.submit(_list_page, waiting.pop(), enter))
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             for future in finished:
                 entries, following = future.result()

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 import uuid
@@ -70,10 +71,8 @@ class Output:
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
     def part_names(self) -> Iterator[str]:
-        prefix, number = f"part-{self._digest()}-{self.run}", 0
-        while True:
-            yield f"{prefix}-{number:06}.parquet"
-            number += 1
+        prefix = f"part-{self._digest()}-{self.run}"
+        return (f"{prefix}-{number:06}.parquet" for number in itertools.count())
 
     def _state(self) -> dict[str, Any]:
         try:
@@ -126,7 +125,10 @@ class Output:
         return []
 
     def _check_owner(self) -> None:
-        if self._state().get("run") != self.run:
+        state = self._state()
+        if not state:
+            raise CodecDetectError(f"{self.uri} has been deleted, or is not shared with every machine of the cluster.")
+        if state.get("run") != self.run:
             raise CodecDetectError(f"A newer run has taken over {self.uri}, so this one stops. Nothing is lost.")
 
     def _write(self, name: str, data: bytes) -> None:
@@ -144,6 +146,10 @@ class Output:
         try:
             with storage.open_read(part) as file:
                 return _name(part), _record(pq.read_metadata(file))
+        except StorageError as error:
+            if error.kind != "missing":  # an older run had emptied it, and has now deleted it
+                raise
+            return _name(part), {}
         except (ValueError, KeyError, TypeError, OSError, zlib.error):
             raise CodecDetectError(f"{part.path} is damaged. Delete it, and its inputs will be done again.") from None
 

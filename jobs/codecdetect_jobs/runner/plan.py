@@ -6,9 +6,11 @@ import math
 import pickle
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.storage import Entry
 from codecdetect_jobs.runner.step import Item
 
@@ -65,18 +67,15 @@ def _unpack(path: str, rank: int, version: str, extras: bytes | None) -> Item:
 
 
 class Plan:
-    """A path that is listed twice counts once. The tables live in a temporary file that goes with the process."""
+    """A path that is listed twice counts once."""
 
-    def __init__(self, items: Iterable[Item]) -> None:
-        self._database = sqlite3.connect("")
+    def __init__(self, database: sqlite3.Connection, items: Iterable[Item]) -> None:
+        self._database = database
         self._database.executescript(_TABLES)
         self._database.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?)", map(_pack, items))
         self.listed = self._count("FROM listed")
         self.new = self.listed
         self.changed = self.pruned = 0
-
-    def close(self) -> None:
-        self._database.close()
 
     def _count(self, clause: str) -> int:
         return self._database.execute(f"SELECT count(*) {clause}").fetchone()[0]
@@ -108,3 +107,15 @@ class Plan:
             batch = [_unpack(*row) for row in rows.fetchmany(size)]
             left -= len(batch)
             yield batch
+
+
+@contextmanager
+def open_plan(items: Iterable[Item]) -> Iterator[Plan]:
+    """The tables live in a nameless temporary file, which even a killed run does not leave behind."""
+    try:
+        with closing(sqlite3.connect("")) as database:
+            yield Plan(database, items)
+    except sqlite3.OperationalError as error:
+        raise CodecDetectError(
+            f"The listing can't be kept on disk ({error}). Set TMPDIR to a roomier folder."
+        ) from error

@@ -6,7 +6,6 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -14,9 +13,9 @@ from typing import TYPE_CHECKING, TypeVar
 from codecdetect_core import storage
 from codecdetect_jobs.runner.engines import open_engine
 from codecdetect_jobs.runner.output import Output
-from codecdetect_jobs.runner.plan import TRY_AGAIN, Plan, Shard, version_of
+from codecdetect_jobs.runner.plan import TRY_AGAIN, Shard, open_plan, version_of
 from codecdetect_jobs.runner.progress import progress
-from codecdetect_jobs.runner.step import Item, Step, Summary
+from codecdetect_jobs.runner.step import Counts, Item, Step, Summary, new_counts
 from codecdetect_jobs.runner.threads import threaded_map
 from codecdetect_jobs.runner.workers import Workers
 
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
-Tally = Callable[["pa.Table"], Counter[str]]
+Tally = Callable[["pa.Table"], Counts]
 
 # Permissions are mended and archives restored without any change to the object's size or time.
 _PASSING_KINDS = ("transient", "missing", "denied", "archived")
@@ -40,7 +39,7 @@ def run_step(
     overwrite: bool = False,
     prune: bool = False,
     tally: Tally | None = None,
-    counts: Counter[str] | None = None,
+    counts: Counts | None = None,
 ) -> Summary:
     """Bring `output` up to date with `items`, doing only those that are new, changed or failed for a passing reason.
 
@@ -51,7 +50,7 @@ def run_step(
     started = time.monotonic()
     target = Output(storage.absolute(output).rstrip("/"), step)
     target.check(overwrite=overwrite)
-    with closing(Plan(items)) as plan:
+    with open_plan(items) as plan:
         plan.subtract(threaded_map(target.read_record, target.claim(overwrite=overwrite), threads=8), prune=prune)
         to_do = plan.new + plan.changed
         summary = Summary(listed=plan.listed, done_before=plan.listed - to_do, pruned=plan.pruned)
@@ -76,7 +75,7 @@ def _write_shard(output: Output, tally: Tally | None, shard: Shard, workers: Wor
     schema = output.step.schema
     tables, used = workers.apply(output.step, shard.items) if shard.items else ([schema.empty_table()], Counter())
     table = pa.concat_tables(table.select(schema.names).cast(schema) for table in tables)
-    summary = Summary(processed=len(shard.items), rows=len(table), counts=tally(table) if tally else Counter())
+    summary = Summary(processed=len(shard.items), rows=len(table), counts=tally(table) if tally else new_counts())
     summary.bytes_read, summary.requests = used["bytes_read"], used["requests"]
 
     record = {item.entry.path: version_of(item) if item.content is None else TRY_AGAIN for item in shard.items}
@@ -106,7 +105,7 @@ def stream(
 ) -> Iterator[T]:
     """`function` of one batch of items after another, in order, on the engines of `run_step`. Nothing is stored."""
     with (
-        closing(Plan(items)) as plan,
+        open_plan(items) as plan,
         open_engine(master, workers) as engine,
         progress(name, plan.listed, bar=bar) as advance,
     ):

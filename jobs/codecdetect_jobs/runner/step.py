@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,6 +12,12 @@ from codecdetect_core.storage import Entry
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Counts = defaultdict[str, float]
+
+
+def new_counts() -> Counts:
+    return defaultdict(int)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +72,12 @@ class Summary:
     requests: int = 0
     planning_s: float = 0.0
     elapsed_s: float = 0.0
-    counts: Counter[str] = field(default_factory=Counter)  # whatever the job tallies
+    counts: Counts = field(default_factory=new_counts)  # whatever the job tallies
 
     def add(self, shard: Summary) -> None:
         self.processed += shard.processed
         self.rows += shard.rows
         self.bytes_read += shard.bytes_read
         self.requests += shard.requests
-        self.counts.update(shard.counts)
+        for name, amount in shard.counts.items():
+            self.counts[name] += amount

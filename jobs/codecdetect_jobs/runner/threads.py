@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from codecdetect_core import storage
+
 S = TypeVar("S")
 T = TypeVar("T")
 
@@ -22,3 +24,9 @@ def threaded_map(function: Callable[[S], T], values: Iterable[S], threads: int =
             yield ahead.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_over_storage(function: Callable[[S], T], values: list[S], paths: Iterable[str]) -> Iterator[T]:
+    """On threads when any path is in S3, where requests mostly wait. Local files are quicker without."""
+    overlap = len(values) > 1 and any(map(storage.is_s3, paths))
+    return threaded_map(function, values) if overlap else map(function, values)
