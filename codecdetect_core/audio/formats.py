@@ -69,6 +69,7 @@ def open_recording(file: BinaryIO, *, name: str | None = None, raw: RawFormat | 
 
     The content decides the format. Only a file without a header goes by the extension of `name`, or by `raw`.
     """
+    name = name or str(getattr(file, "name", ""))
     source = Source(file if getattr(file, "seekable", bool)() else _spool(file))
     if not source.size:
         raise RecordingError("the file is empty")

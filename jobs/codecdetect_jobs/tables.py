@@ -4,8 +4,11 @@ import csv
 import io
 import os
 import posixpath
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from codecdetect_core import storage
@@ -22,6 +25,9 @@ KNOWN_COLUMNS = {
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 65_536
 _HEADER_WITHIN_LINES = 20
+_BATCH_ROWS = 32_768
+# A shortcut for the usual paths of a long list: plain ASCII that `storage.absolute` would leave as it is.
+_ALREADY_ABSOLUTE = re.compile(r"^(?:s3:/)?(?:/[ -\-0-\[\]-~][ -.0-\[\]-~]*)+$")
 
 Row = dict[str, Any]
 
@@ -30,33 +36,58 @@ def iter_rows(uri: str | os.PathLike[str]) -> Iterator[Row]:
     """Streams a table's rows, with `path` made absolute. Cells of a CSV file are text, or None when empty."""
     uri = os.fspath(uri)
     with storage.open_read(uri) as file:
-        folder = storage.absolute(uri).rpartition("/")[0]
-        for row in _parquet_rows(file, uri) if _is_parquet(file) else _text_rows(file, uri):
-            row["path"] = _resolve(row["path"], folder)
-            yield row
+        if _is_parquet(file):
+            yield from (row for batch in _parquet_batches(file, uri) for row in batch.to_pylist())
+        else:
+            yield from _text_rows(file, uri)
+
+
+def iter_batches(uri: str | os.PathLike[str]) -> Iterator["pa.Table"]:
+    """The same rows, many at a time."""
+    import pyarrow as pa
+
+    uri = os.fspath(uri)
+    with storage.open_read(uri) as file:
+        if _is_parquet(file):
+            yield from _parquet_batches(file, uri)
+            return
+        rows = _text_rows(file, uri)
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            yield pa.Table.from_pylist(batch, pa.schema(dict.fromkeys(batch[0], pa.string())))
 
 
 def read_table(uri: str | os.PathLike[str]) -> "pa.Table":
-    """A whole table, as `iter_rows` reads it."""
+    """The same rows, all at once."""
     import pyarrow as pa
 
-    rows = iter_rows(uri)
-    batches = [pa.Table.from_pylist(batch) for batch in iter(lambda: list(islice(rows, 65_536)), [])]
-    if not batches:
+    if not (batches := list(iter_batches(uri))):
         raise CodecDetectError(f"{os.fspath(uri)} lists no recordings.")
-    table = pa.concat_tables(batches, promote_options="permissive")
-    return table.cast(pa.schema(f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in table.schema))
+    return pa.concat_tables(batches)
 
 
-def _resolve(path: str, folder: str) -> str:
-    path = os.path.expanduser(path)  # noqa: PTH111
-    if "://" in path or path.startswith("/"):
+def _folder_of(uri: str) -> str:
+    return storage.absolute(uri).rpartition("/")[0]
+
+
+def _resolve(path: str, folder: str, encoding: str = "utf-8") -> str:
+    if _ALREADY_ABSOLUTE.match(path):
+        return path
+    if "://" in path:
         return storage.absolute(path)
-    if "\\" in path and not storage.exists(f"{folder}/{path}"):
-        path = path.replace("\\", "/")  # written on Windows
-    if storage.is_s3(folder):
-        return "s3://" + posixpath.normpath(f"{folder.removeprefix('s3://')}/{path}")
-    return storage.absolute(f"{folder}/{path}")
+    path = os.path.expanduser(path)  # noqa: PTH111
+    if storage.is_s3(folder) and not path.startswith("/"):
+        return "s3://" + posixpath.normpath(posixpath.join(folder.removeprefix("s3://"), path.replace("\\", "/")))
+    path = posixpath.join(f"{folder}/", path)
+    if not path.isascii() or "\\" in path:
+        # As Windows and macOS spell a name, and as `find` lists one that is no UTF-8.
+        spellings = [path, path.replace("\\", "/")]
+        spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
+        if encoding == "cp1252":
+            head, tail = (f"{folder}/", path[len(folder) + 1 :]) if path.startswith(f"{folder}/") else ("", path)
+            spellings.append(head + tail.encode(encoding, "replace").decode(errors="backslashreplace"))
+        with suppress(storage.StorageError):  # reading the recording will give it its own error row
+            path = next(filter(storage.exists, spellings), path)
+    return storage.absolute(path)
 
 
 def _is_parquet(file: BinaryIO) -> bool:
@@ -76,18 +107,23 @@ def _column_names(header: Sequence[str], uri: str) -> list[str]:
     return names
 
 
-def _parquet_rows(file: BinaryIO, uri: str) -> Iterator[Row]:
+def _parquet_batches(file: BinaryIO, uri: str) -> Iterator["pa.Table"]:
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
+    folder = _folder_of(uri)
     try:
-        parquet = pq.ParquetFile(file)
+        parquet = pq.ParquetFile(file, pre_buffer=False)
         names = _column_names(parquet.schema_arrow.names, uri)
-        rows = (row for batch in parquet.iter_batches(8192) for row in batch.rename_columns(names).to_pylist())
-        for number, row in enumerate(rows, 1):
-            if not row["path"] or not isinstance(row["path"], str | bytes):
-                raise CodecDetectError(f"{uri}, row {number}: {row['path']!r} is not a path.")
-            yield row | {"path": os.fsdecode(row["path"])}
+        for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
+            table = pa.table(batch).rename_columns(names)
+            paths = table["path"].cast(pa.string())
+            if not pc.all(pc.match_substring_regex(paths, _ALREADY_ABSOLUTE.pattern), skip_nulls=False).as_py():
+                if not all(listed := paths.to_pylist()):
+                    raise CodecDetectError(f"{uri} has a row with no path.")
+                paths = pa.array([_resolve(path, folder) for path in listed])
+            yield table.set_column(names.index("path"), "path", paths)
     except (pa.ArrowException, OSError) as error:
         raise CodecDetectError(f"{uri} is not a readable Parquet file: {error}") from error
 
@@ -97,12 +133,16 @@ def _text_rows(file: BinaryIO, uri: str) -> Iterator[Row]:
 
     head = file.read(_HEAD_BYTES)
     file.seek(0)
+    if head.startswith((b"RIFF", b"ID3", b"fLaC", b"OggS")) and b"\0" in head:
+        raise CodecDetectError(f"{uri} is a recording, not a list of recordings.")
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise CodecDetectError(f"{uri} is a workbook or an archive. Save it as CSV, text or Parquet.")
-    head += b"" if len(head) < _HEAD_BYTES else b"\n"
+    if len(head) == _HEAD_BYTES:
+        head = head.rstrip(bytes(range(128, 256)))
+        head = head[: len(head) // 2 * 2]  # ends on a whole character
     guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     encoding = guess.encoding if guess and guess.encoding != "utf_8" else "utf-8-sig"
-    text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="")
+    text = io.TextIOWrapper(file, encoding, "backslashreplace", newline="")
 
     opening = list(islice(text, _HEADER_WITHIN_LINES))
     for index, line in enumerate(opening):
@@ -113,25 +153,29 @@ def _text_rows(file: BinaryIO, uri: str) -> Iterator[Row]:
                 return
     if opening and uri.lower().endswith((".csv", ".tsv")) and any(sign in opening[0] for sign in _DELIMITERS):
         raise CodecDetectError(f"{uri} needs a header with a column named path. It starts {opening[0].strip()!r}.")
+    folder = _folder_of(uri)
     for line in chain(opening, text):
         if path := line.strip():
-            yield {"path": path[1:-1] if len(path) > 2 and path[0] == path[-1] == '"' else path}
+            yield {
+                "path": _resolve(path[1:-1] if len(path) > 2 and path[0] == path[-1] == '"' else path, folder, encoding)
+            }
 
 
 def _csv_rows(lines: Iterator[str], delimiter: str, lines_before: int, uri: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        header = next(reader)
-        names = _column_names(header, uri)
+        header = [name.strip() for name in next(reader)]
+        names, folder = _column_names(header, uri), _folder_of(uri)
         for cells in reader:
-            if cells == header or not any(cell.strip() for cell in cells):
+            cells = list(map(str.strip, cells))
+            if cells == header or not any(cells):
                 continue
-            cells += [""] * (len(names) - len(cells))
-            row = {name: cell.strip() or None for name, cell in zip(names, cells, strict=False) if name}
-            if any(cell.strip() for cell in cells[len(names) :]):
+            if any(cells[len(names) :]):
                 raise csv.Error(f"it has more cells than the header. Put quotes around a cell that holds {delimiter!r}")
-            if not row["path"]:
+            row = {name: cell or None for name, cell in zip_longest(names, cells) if name}
+            if not (path := row["path"]):
                 raise csv.Error("it has no path")
+            row["path"] = _resolve(path, folder)
             yield row
     except csv.Error as error:
         raise CodecDetectError(f"{uri}, line {lines_before + reader.line_num}: {error}.") from error

@@ -143,13 +143,13 @@ def _history(row: Row) -> str:
 
 def _details(row: Row) -> Iterator[str]:
     if row.get("message"):
-        yield row["message"]
+        yield row["message"].removeprefix(f"{row.get('path')}: ")
     elif row.get("damaged"):
         yield "the file is damaged"
     if row.get("also_found"):
         yield f"also found: {', '.join(row['also_found'])}"
     for segment in row.get("segments") or []:
-        span = f"{clock(segment['start_s']):>7}-{clock(segment['end_s']):<7}"
+        span = f"{clock(segment['start_s']):>7} - {clock(segment['end_s']):<8}"
         yield f"{span} {segment['codec']:<9} {percent(segment['confidence']):>4}"
     if others := [f"{name}={value}" for name, value in row.items() if name not in _FIELDS and value is not None]:
         yield "  ".join(others)

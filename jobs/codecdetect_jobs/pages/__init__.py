@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: `explain` for one recording, `report` for an archive's results."""
