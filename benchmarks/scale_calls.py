@@ -27,9 +27,11 @@ def _speech(speaker: int, seconds: float, corpus: Path | None) -> np.ndarray:
 
 def make_call(path: Path, seconds: float, speaker: int = 0, corpus: Path | None = None) -> Path:
     """A `.wav` (G.711) or `.mp3` (32 kbit/s). Half a minute of speech, from `corpus` or synthesised, is repeated."""
-    coded = path.with_suffix(".amr")
+    coded, piece = path.with_suffix(".amr"), path.with_stem("piece")
     speech = _speech(speaker, min(seconds, _SPOKEN_S), corpus).astype("<f4").tobytes()
     _ffmpeg("-f", "f32le", "-ar", synthetic.RATE, "-i", "-", "-ar", 8000, "-b:a", "7.4k", coded, data=speech)
-    _ffmpeg("-stream_loop", -1, "-i", coded, "-t", seconds, *STORED_AS[path.suffix[1:]], path)
+    _ffmpeg("-i", coded, "-t", seconds, *STORED_AS[path.suffix[1:]], piece)
+    _ffmpeg("-stream_loop", -1, "-i", piece, "-t", seconds, "-c", "copy", path)
     coded.unlink()
+    piece.unlink()
     return path

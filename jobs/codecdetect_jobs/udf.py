@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from codecdetect_core.audio import RawFormat
 
+_RESULTS = pa.list_(pa.struct(result_schema()))
 _BYTES = "(bytes)"
 _FILE_SCHEME = re.compile(r"^file:(//)?(?=/)")
 
@@ -35,7 +36,6 @@ def _as_item(value: str | bytes) -> Item:
 
 
 def _detect(classifier: Classifier, batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-    kind = pa.list_(pa.struct(result_schema()))
     for batch in batches:
         for start in range(0, len(batch), classifier.shard_size):
             values = batch[start : start + classifier.shard_size].to_pylist()
@@ -44,7 +44,7 @@ def _detect(classifier: Classifier, batches: Iterator[pa.Array]) -> Iterator[pa.
                 raise TypeError(f"detect_codec takes a path (string) or a file's bytes (binary), not {batch.type}")
             items = list(map_over_storage(_as_item, given, (value for value in given if isinstance(value, str))))
             answers = (rows for piece in executor_workers().apply(classifier, items)[0] for rows in piece)
-            yield pa.array([None if value is None else next(answers) for value in values], kind)
+            yield pa.array([None if value is None else next(answers) for value in values], _RESULTS)
 
 
 def _function(model: str | None, timeline: bool, raw: RawFormat | None) -> Any:
@@ -53,11 +53,12 @@ def _function(model: str | None, timeline: bool, raw: RawFormat | None) -> Any:
 
     classifier = Classifier(model, timeline, raw).pinned()
 
+    @arrow_udf(from_arrow_type(_RESULTS))  # type: ignore[call-overload]
     def detect_codec(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
         return _detect(classifier, batches)
 
     # Were it deterministic, Spark would copy it into any filter on its result, and read each recording twice.
-    return arrow_udf(detect_codec, from_arrow_type(pa.list_(pa.struct(result_schema())))).asNondeterministic()
+    return detect_codec.asNondeterministic()
 
 
 def detect_codec(
