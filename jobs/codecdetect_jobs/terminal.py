@@ -58,8 +58,8 @@ def clock(seconds: float) -> str:
 
 
 def percent(probability: float) -> str:
-    """Never 100%, which no detector can promise."""
-    return ">99%" if probability > 0.99 else f"{probability:.0%}"
+    """Never 0% or 100%, which no detector can promise."""
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def _plain(value: Any) -> Any:

@@ -40,8 +40,9 @@ def test_the_page_says_what_the_detector_found(call, show):
     assert spoken.locator(".verdict").inner_text() == verdict(result)
     assert spoken.locator(".chain .codec").all_inner_texts() == [codec_name(step) for step in result.chain]
     assert spoken.locator(".timeline b").all_text_contents() == [codec_name(part.codec) for part in result.segments]
-    likeliest = sorted(result.scores, key=result.scores.get, reverse=True)[:3]
-    assert spoken.locator(".scores .codec").all_inner_texts()[:3] == [codec_name(label) for label in likeliest]
+    answer, *runners_up = spoken.locator(".scores .codec").all_inner_texts()
+    others = sorted(set(result.scores) - {result.codec}, key=result.scores.get)
+    assert (answer, runners_up[0]) == (codec_name(result.codec), codec_name(others[-1]))
     assert "no speech" in silent.inner_text()
     record = page.locator(".record").inner_text()
     assert hashlib.sha256(call.read_bytes()).hexdigest() in record

@@ -9,6 +9,7 @@ from itertools import chain
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from codecdetect_core import storage
@@ -56,15 +57,10 @@ def load(results: str, join: str | None, by: Sequence[str]) -> Iterator[tuple[Da
     from_results = {name: alias for name, alias in names.items() if name not in offered}
 
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(f"{folder}/report.db", config=_SETTINGS) as database:  # type: ignore[arg-type]
-        database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        database.execute("SET enable_progress_bar = false")
         schema = pa.schema(result_schema().field(name) for name in _USED)
-        plain = "array_to_string(chain, '>') AS chain, modified_at::TIMESTAMP AS modified_at"
-        _insert(
-            database,
-            "results",
-            f"hash(path) AS call, * REPLACE ({plain})",
-            (_shaped(table, schema, from_results) for table in _result_tables(entries, [*_USED, *from_results])),
-        )
+        shaped = (_shaped(table, schema, from_results) for table in _result_tables(entries, [*_USED, *from_results]))
+        _insert(database, "results", "hash(path) AS call, *", map(_with_plain_types, shaped))
         view = "FROM results"
         if join and first and from_table:
             paths = pa.schema({"path": pa.string()})
@@ -117,7 +113,8 @@ def _match(wanted: str, names: list[str]) -> str:
 
 def _shaped(table: pa.Table, schema: pa.Schema, own: dict[str, str]) -> pa.Table:
     """The columns of `schema`, then the user's own as text under their aliases."""
-    shaped = table.select(schema.names).cast(schema)
+    shaped = table.select(schema.names)
+    shaped = shaped if shaped.schema == schema else shaped.cast(schema)
     for name, alias in own.items():
         try:
             column = table[name] if name in table.schema.names else pa.nulls(len(table))
@@ -125,6 +122,11 @@ def _shaped(table: pa.Table, schema: pa.Schema, own: dict[str, str]) -> pa.Table
         except pa.ArrowException as error:
             raise CodecDetectError(f"Can't break down by {name!r}, which holds {table[name].type}.") from error
     return shaped
+
+
+def _with_plain_types(table: pa.Table) -> pa.Table:
+    plain = {"chain": pc.binary_join(table["chain"], ">"), "modified_at": table["modified_at"].cast(pa.timestamp("us"))}
+    return pa.table({name: plain.get(name, table[name]) for name in table.schema.names})
 
 
 def _insert(database: Database, name: str, selection: str, arrow_tables: Iterator[pa.Table]) -> None:

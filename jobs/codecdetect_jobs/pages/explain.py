@@ -29,7 +29,7 @@ _TYPICAL_USES = {
     "codec2": "digital radio",
     "ima_adpcm": "dictation machines and call recorders",
 }
-_SCORES_SHOWN = 6
+_SCORES_SHOWN = 5
 _TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 28800)
 
 
@@ -37,7 +37,7 @@ _TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 180
 class Channel:
     result: Result
     verdict: str
-    scores: list[tuple[str, float]]  # the highest first
+    scores: list[tuple[str, float]]  # the answer's, then the highest
     judged: list[tuple[float, float]]
     picture: bytes
     clips: list[media.Clip]
@@ -57,7 +57,7 @@ def explain(path: str, page: str, *, model: str | None = None, raw: RawFormat | 
                 Channel(
                     finding.result,
                     verdict(finding.result),
-                    sorted(finding.result.scores.items(), key=lambda score: -score[1])[:_SCORES_SHOWN],
+                    _leading_scores(finding.result),
                     _merged(finding.windows),
                     picture,
                     media.clips(recording, finding.result, sorted(finding.windows)),
@@ -93,6 +93,7 @@ def verdict(result: Result) -> str:
         return "There is no speech to judge."
     if result.codec == PCM:
         return "No codec left a trace in the speech. That doesn't prove that it is an original."
+    speech = "Most of the speech" if result.also_found or len(result.segments or []) > 1 else "The speech"
     first, *later = (display_name(step) for step in result.chain or [result.codec])
     if result.bitrate_kbps:
         first += f" at {result.bitrate_kbps:g} kbit/s"
@@ -101,11 +102,16 @@ def verdict(result: Result) -> str:
             f" Later the speech went through {', then '.join(later)}." if later else ""
         )
     if not later and result.container_codec == result.codec:
-        return f"The speech went through {first}, the file's own encoding. No earlier codec left a trace."
+        return f"{speech} went through {first}, the file's own encoding. No earlier codec left a trace."
     stored = result.container_codec == PCM
     ending = ", and was then stored without further loss." if stored else ", in which the file is stored."
     known_ending = stored or result.chain[-1:] == [result.container_codec]
-    return f"The speech went through {', then '.join([first, *later])}{ending if known_ending else '.'}"
+    return f"{speech} went through {', then '.join([first, *later])}{ending if known_ending else '.'}"
+
+
+def _leading_scores(result: Result) -> list[tuple[str, float]]:
+    scores = [(label, score) for label, score in result.scores.items() if score > 0 or label == result.codec]
+    return sorted(scores, key=lambda score: (score[0] != result.codec, -score[1]))[:_SCORES_SHOWN]
 
 
 def _merged(windows: list[tuple[float, float]]) -> list[tuple[float, float]]:

@@ -14,7 +14,7 @@ from codecdetect_core.result import Result
 _COLUMNS = 1600
 _FRAME_S = 0.032
 _FRAMES_PER_COLUMN = 6
-_RANGE_DB = 75
+_RANGE_DB = 66
 _BLOCK_SAMPLES = 1 << 20
 _PLAYABLE_RATE = 48_000
 _WHOLE_UP_TO_SAMPLES = 20_000_000  # some 25 MB of page
