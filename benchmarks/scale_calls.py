@@ -30,8 +30,9 @@ def make_call(path: Path, seconds: float, speaker: int = 0, corpus: Path | None 
     coded, piece = path.with_suffix(".amr"), path.with_stem("piece")
     speech = _speech(speaker, min(seconds, _SPOKEN_S), corpus).astype("<f4").tobytes()
     _ffmpeg("-f", "f32le", "-ar", synthetic.RATE, "-i", "-", "-ar", 8000, "-b:a", "7.4k", coded, data=speech)
-    _ffmpeg("-i", coded, "-t", seconds, *STORED_AS[path.suffix[1:]], piece)
-    _ffmpeg("-stream_loop", -1, "-i", piece, "-t", seconds, "-c", "copy", path)
+    _ffmpeg("-i", coded, "-t", seconds, *STORED_AS[path.suffix[1:]], path)
     coded.unlink()
-    piece.unlink()
+    if seconds > _SPOKEN_S:
+        _ffmpeg("-stream_loop", -1, "-i", path.rename(piece), "-t", seconds, "-c", "copy", path)
+        piece.unlink()
     return path

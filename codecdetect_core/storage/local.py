@@ -6,6 +6,7 @@ import errno
 import io
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -32,13 +33,15 @@ def as_text(native: str) -> str:
     r"""Parquet and JSON hold only Unicode, so a byte that is no UTF-8 is written `\xNN`."""
     if native.isascii() and "\\" not in native:
         return native
-    return _ESCAPE.sub(rb"\\x5cx\1", os.fsencode(native)).decode(errors="backslashreplace")
+    return _ESCAPE.sub(rb"\\x5cx\1", native.encode(errors="surrogateescape")).decode(errors="backslashreplace")
 
 
 def native_path(path: str) -> str:
     """The name under which the operating system knows `path`."""
     if "\0" in path:
         raise StorageError(f"{path!r} is no file name", "missing")
+    if sys.getfilesystemencoding() == "ascii":  # as under cron, where names are UTF-8 all the same
+        path = os.fsdecode(path.encode(errors="surrogateescape"))
     if "\\x" in path:
         unescaped = os.fsdecode(_ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), os.fsencode(path)))
         if os.path.lexists(unescaped):
@@ -74,7 +77,7 @@ def stat(path: str) -> Entry:
 
 
 def is_folder(path: str) -> bool:
-    return os.path.isdir(native_path(path))
+    return "\0" not in path and os.path.isdir(native_path(path))
 
 
 class _CountedFile(io.FileIO):
@@ -104,7 +107,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def write_bytes(path: str, data: bytes, check: Callable[[], None] | None) -> None:
-    folder, name = os.path.split(os.path.abspath(path))
+    folder, name = os.path.split(os.path.abspath(native_path(path)))
     folder = native_path(folder)
     pending = os.path.join(folder, f"{_PENDING}{os.urandom(8).hex()}")
     with _explained("write", path):

@@ -1,6 +1,8 @@
 import os
 import random
 import struct
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -76,6 +78,20 @@ def test_names_that_are_no_utf8_get_distinct_unicode_paths_that_open(tmp_path):
     paths = {entry.path.encode().decode() for entry in storage.walk(tmp_path)}
     assert sorted(map(storage.read_bytes, paths)) == sorted(raw_names)
     assert storage.stat(tmp_path / os.fsdecode(raw_names[0])).path == rf"{tmp_path}/caf\xe9.wav"
+
+
+def test_names_are_utf8_in_an_ascii_locale_too(tmp_path):
+    code = r"""
+import sys
+from codecdetect_core import storage
+path = sys.argv[1] + "/Jos\xe9/\u96fb.wav"
+storage.write_bytes(path, b"x")
+assert [entry.path for entry in storage.walk(sys.argv[1])] == [storage.stat(path).path] == [path]
+assert not storage.exists("a\0b")
+"""
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([sys.executable, "-c", code, tmp_path], env=os.environ | ascii_locale, check=True)
+    assert (tmp_path / "José/電.wav").exists()
 
 
 def test_links_are_followed_once_and_loops_end(tmp_path):

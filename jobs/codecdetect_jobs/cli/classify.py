@@ -118,7 +118,7 @@ def classify(
     from codecdetect_jobs.classify import Classifier, Job
     from codecdetect_jobs.runner import Summary
 
-    classifier = Classifier(model, timeline, _raw_format(encoding, sample_rate, channels))
+    classifier = Classifier(model, timeline, raw_format(encoding, sample_rate, channels))
     job = Job(inputs or [], manifest, trust_manifest, classifier, master, workers)
     if output is not None:
         summary = job.store(output, overwrite=overwrite, prune=prune)
@@ -138,7 +138,7 @@ def classify(
         raise typer.Exit(1)
 
 
-def _raw_format(encoding: str | None, sample_rate: int | None, channels: int | None) -> RawFormat | None:
+def raw_format(encoding: str | None, sample_rate: int | None, channels: int | None) -> RawFormat | None:
     if not (encoding or sample_rate or channels):
         return None
     if not (encoding and sample_rate):
@@ -157,3 +157,6 @@ def _in_words(summary: Summary, errors: int) -> str:
     }
     facts = [f"Recordings classified: {summary.processed:,}", *(f"{name}: {n:,}" for name, n in others.items() if n)]
     return "; ".join(facts) + "."
+
+
+_raw_format = raw_format
