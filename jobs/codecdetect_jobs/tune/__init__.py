@@ -1,0 +1,1 @@
+"""`tune`: a recipe's search on Ray Tune, ending in a table of trials and the best model."""
