@@ -11,10 +11,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import soundfile
-
-from codecdetect_jobs import synthetic
-
 FORMATS = {
     "g711.wav": "-c:a pcm_mulaw",
     "gsm.wav": "-c:a libgsm_ms",
@@ -27,6 +23,12 @@ FORMATS = {
     "nb.amr": "-b:a 12200",
 }
 SHORT_S = 180
+# In a process of its own, since a child's peak memory starts at its parent's.
+SPEAK = f"""
+import sys, soundfile
+from codecdetect_jobs import synthetic
+soundfile.write(sys.argv[1], synthetic.speak(0, {SHORT_S}), synthetic.RATE)
+"""
 
 
 def ffmpeg(*arguments):
@@ -50,7 +52,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         speech = Path(scratch, "speech.wav")
-        soundfile.write(speech, synthetic.speak(0, SHORT_S), synthetic.RATE)
+        subprocess.run([sys.executable, "-c", SPEAK, speech], check=True)
         for name in options.formats:
             short, long = Path(scratch, f"short-{name}"), Path(scratch, name)
             ffmpeg("-i", speech, "-ar", 8000, *FORMATS[name].split(), short)

@@ -48,7 +48,8 @@ class AmrRecording(FrameRecording):
         self._frame_length = self.sample_rate // 50
         self._offsets = array("q")
         headers = bytearray()
-        position = start + (9 if wide else 6)
+        self._magic = b"#!AMR-WB\n" if wide else b"#!AMR\n"
+        position = start + len(self._magic)
         while chunk := source.read_at(position, _WALK_BYTES + 64 * _PROOF_FRAMES):
             starts, length = self._walk(chunk)
             self._offsets.extend([position + offset for offset in starts])
@@ -68,6 +69,9 @@ class AmrRecording(FrameRecording):
             if size := sizes[chunk[position]]:
                 starts.append(position)
                 position += size
+                continue
+            if chunk.startswith(self._magic, position):  # files were joined
+                position += len(self._magic)
                 continue
             self.note_damage(UNDECODABLE_PART)
             # One byte in ten looks like a header, so only several equal ones in step end the damage.

@@ -11,6 +11,7 @@ import av
 import numpy as np
 
 from codecdetect_core.audio import amr, ffmpeg
+from codecdetect_core.audio.cuts import is_chained_ogg
 from codecdetect_core.audio.encodings import Samples
 from codecdetect_core.audio.recording import UNDECODABLE_PART, Piece, Recording, SequentialRecording
 from codecdetect_core.audio.source import Source, View
@@ -18,9 +19,10 @@ from codecdetect_core.errors import RecordingError
 
 _WARM_UP_S = 0.5
 _CLOCK_JITTER_S = 0.1  # a larger step in the timestamps is a pause in which nothing was sent
-_EXACT_UP_TO_S = 1200  # lossless sound under a coarse clock is counted from its start, up to this length
+_COUNTED_UP_TO_S = 1200
 _MAX_READ_ERRORS = 100
 _UNSEEKABLE = {"wav", "nistsphere", "shn", "dss", "voc", "qcp", "rm"}
+_CLOCK_MAY_RESTART = {"mpegts", "mpeg"}
 _ESTIMATED_LENGTH = {"aac", "ac3", "ilbc", "qcp", "wav", "nistsphere", "shn", "dss", "voc", "mpeg", "mpegts"}
 
 
@@ -65,14 +67,23 @@ class _Track(SequentialRecording):
         super().__init__(self.encoding, frame.sample_rate, frame.layout.nb_channels, source)
         self.damage = damage
         self._origin = frame.pts or 0
-        coarse_clock = self._tick_s * self.sample_rate > 1 and (promised_s or 0) <= _EXACT_UP_TO_S
-        self._seeks = frame.pts is not None and demuxer not in _UNSEEKABLE and (self.lossy or not coarse_clock)
+        # Counting samples from the start is always right, but slow. The timestamps serve where they can be trusted.
+        short = (promised_s or 0) <= _COUNTED_UP_TO_S
+        self._seeks = not (
+            frame.pts is None
+            or demuxer in _UNSEEKABLE
+            or (short and demuxer in _CLOCK_MAY_RESTART)
+            or (short and not self.lossy and self._tick_s * self.sample_rate > 1)
+            or (demuxer == "ogg" and len(self._container.streams) == 1 and is_chained_ogg(source, start))
+        )
+        self.frames = self._measure(promised_s)
         if not self._seeks:
             self._decode_through_s = math.inf
-        self.frames = self._check_length(self._measure(promised_s))
-        if promised_s and promised_s > self.duration_s + 1 and demuxer not in _ESTIMATED_LENGTH:
+        # Some formats count their length from time zero, though their sound starts later.
+        missing_s = (promised_s or 0) - float(max(self._origin, 0) * self._tick_s) - self.duration_s
+        if promised_s and missing_s > 1 and demuxer not in _ESTIMATED_LENGTH:
             self.damage = None
-            self.note_promised_length(promised_s)
+            self.note_promised_length(self.duration_s + missing_s)
         if self.encoding in amr.MODES_KBPS:
             headers = bytes(bytes(packet)[0] for packet in islice(self._packets_from(self.duration_s / 2), 250))
             self.bitrate_kbps = amr.usual_kbps(self.encoding, headers)
@@ -89,7 +100,7 @@ class _Track(SequentialRecording):
         try:
             # The demuxer is named, never probed for, so no playlist is ever run; and whatever it asks for is refused.
             self._container = av.open(
-                self._file,  # type: ignore[call-overload]
+                self._file,
                 "r",
                 format=self._demuxer,
                 container_options={"protocol_whitelist": "none"},
@@ -118,9 +129,13 @@ class _Track(SequentialRecording):
         """The true length: where the last packet's samples end."""
         end = 0
         if self._seeks:
-            for packet in self._packets_from(promised_s or (self._container.duration or 0) / av.time_base):
-                if packet.pts is not None:
-                    end = self._check_length(self._position(packet.pts))
+            stated_s = promised_s or (self._container.duration or 0) / av.time_base
+            believable_s = stated_s + 60 if stated_s and self._demuxer not in _ESTIMATED_LENGTH else math.inf
+            for position in (self._position(p.pts) for p in self._packets_from(stated_s) if p.pts is not None):
+                if not end - self.sample_rate <= position <= believable_s * self.sample_rate:
+                    self._seeks, end = False, 0  # the clock runs backwards or leaps
+                    break
+                end = self._check_length(position)
         for position, samples in self._pieces_from(end):
             end = self._check_length(position + len(samples))
         return end
@@ -182,10 +197,11 @@ class _Track(SequentialRecording):
             if frame.sample_rate != self.sample_rate:
                 self.note_damage("its sample rate changes part-way, and only the first rate's sound was read")
                 continue
-            stamped = None if frame.pts is None else self._position(frame.pts)
             # Timestamps are rounded, so they place the first frame and the pauses, and counting does the rest.
-            if position is None or (stamped or 0) > position + _CLOCK_JITTER_S * self.sample_rate:
-                position = stamped or 0
+            stamped = self._position(frame.pts) if self._seeks and frame.pts is not None else 0
+            jitter = _CLOCK_JITTER_S * self.sample_rate
+            if position is None or position + jitter < stamped < (self.frames or math.inf):
+                position = stamped
             yield position, ffmpeg.with_channels(ffmpeg.samples_of(frame), self.channels)
             position += frame.samples
 

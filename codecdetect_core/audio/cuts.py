@@ -1,4 +1,4 @@
-"""Tells a file that was cut off, for the formats whose decoders just stop without a word."""
+"""Tells files that were cut off or joined, for the formats whose decoders pass over that without a word."""
 
 import re
 
@@ -10,11 +10,21 @@ _MAX_OGG_PAGE_BYTES = 65_307
 
 def is_cut_off(source: Source, start: int, format_name: str) -> bool:
     if format_name == "ogg":
-        tail = source.read_at(max(source.size - _MAX_OGG_PAGE_BYTES, start), _MAX_OGG_PAGE_BYTES)
-        page = tail[tail.rfind(b"OggS\0") :].ljust(27, b"\0")
+        page = _last_ogg_page(source).ljust(27, b"\0")
         return page.startswith(b"OggS") and 27 + page[26] + sum(page[27 : 27 + page[26]]) > len(page)
     # Some writers count the first chunk's own header into its size.
     return source.size - start + 8 < _promised_bytes(source.read_at(start, 8192), format_name) < UNKNOWN_SIZE
+
+
+def is_chained_ogg(source: Source, start: int) -> bool:
+    """Whether an Ogg file of one stream ends in another stream than it began with."""
+    serial = _last_ogg_page(source)[14:18]
+    return len(serial) == 4 and serial != source.read_at(start + 14, 4)
+
+
+def _last_ogg_page(source: Source) -> bytes:
+    tail = source.read_at(max(source.size - _MAX_OGG_PAGE_BYTES, 0), _MAX_OGG_PAGE_BYTES)
+    return tail[tail.rfind(b"OggS\0") :]
 
 
 def _promised_bytes(head: bytes, format_name: str) -> int:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 
+import av
+
 from codecdetect_core.audio.frames import FrameRecording
 from codecdetect_core.audio.recording import CUT_OFF, UNDECODABLE_PART, Recording
 from codecdetect_core.audio.source import Source
@@ -104,6 +106,8 @@ class _MpegRecording(FrameRecording):
     A long file of varying rate whose header is proved right is not walked: a jump goes to the same share of its bytes.
     """
 
+    _decoder: av.AudioCodecContext | None = None
+
     def __init__(self, source: Source, start: int, end: int, kind: _Kind) -> None:
         self._read_at, self._kind, self._frame_length = source.read_at, kind, kind.frame_length
         head = source.read_at(start, _MAX_FRAME_BYTES)
@@ -147,6 +151,12 @@ class _MpegRecording(FrameRecording):
             least_bytes = self._frame_bytes or min(kind.sizes.values())
             reservoir, side_bytes = (511, 38) if kind.frame_length == 1152 else (255, 15 if mono else 23)
             self._warm_up = 2 + math.ceil(reservoir / max(least_bytes - side_bytes, 8))
+
+    def _fresh_decoder(self) -> av.AudioCodecContext:
+        # This decoder forgets all when flushed, which costs far less than making another.
+        self._decoder = self._decoder or super()._fresh_decoder()
+        self._decoder.flush_buffers()
+        return self._decoder
 
     def _before_tags(self, end: int) -> int:
         if self._read_at(max(end - 128, 0), 3) == b"TAG":

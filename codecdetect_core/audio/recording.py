@@ -1,7 +1,8 @@
 """What every reader offers: the recording's facts, and any block of its samples."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ CUT_OFF = "the file is cut off"
 UNDECODABLE_PART = "part of the file is damaged and can't be decoded"
 # Some programs store floats on the scale of 16- or 32-bit integers. Anything larger is no sound.
 _LARGEST_SAMPLE = 2.0**31
+_MOST_SAMPLES_KEPT = 10_000_000
 _LAWS: dict[str, Literal["ulaw", "alaw"]] = {"pcm_mulaw": "ulaw", "pcm_alaw": "alaw"}
 
 # Decoded samples, shaped (n, channels), and the frame at which they start.
@@ -91,12 +93,12 @@ class Recording(ABC):
         self.note_damage(f"{CUT_OFF} after {self.duration_s:.1f} of its {promised_s:.1f} s")
 
     def _finite(self, block: Samples) -> Samples:
-        if np.abs(block).max(initial=0) <= _LARGEST_SAMPLE:
+        if block.min(initial=0) >= -_LARGEST_SAMPLE and block.max(initial=0) <= _LARGEST_SAMPLE:
             return block
         self.note_damage("some samples are NaN, infinite or far out of range, and count as silence")
         return np.where(np.abs(block) <= _LARGEST_SAMPLE, block, np.float32(0))
 
-    def _assemble(self, pieces: list[Piece], start: int, stop: int) -> Samples:
+    def _assemble(self, pieces: Iterable[Piece], start: int, stop: int) -> Samples:
         block = np.zeros((stop - start, self.channels), np.float32)
         for position, samples in pieces:
             first, last = max(position, start), min(position + len(samples), stop)
@@ -110,6 +112,7 @@ class SequentialRecording(Recording):
 
     _decode_through_s = 1.0  # a shorter jump ahead costs more than decoding what lies between
     _pieces: Iterator[Piece] | None = None
+    _whole: Samples | None = None
     _held: list[Piece]
     _held_from = _decoded_to = 0
 
@@ -118,6 +121,11 @@ class SequentialRecording(Recording):
         """Pieces in order, properly decoded from `start` on. They may begin earlier."""
 
     def _read(self, start: int, stop: int) -> Samples:
+        if self._decode_through_s == math.inf and self.frames * self.channels <= _MOST_SAMPLES_KEPT:
+            # Each jump back would decode from the start again.
+            if self._whole is None:
+                self._whole = self._finite(self._assemble(self._pieces_from(0), 0, self.frames))
+            return self._whole[start:stop].copy()
         reach = self._decoded_to + self._decode_through_s * self.sample_rate
         if self._pieces is None or not self._held_from <= start <= reach:
             self._pieces, self._held, self._decoded_to = self._pieces_from(start), [], 0

@@ -58,8 +58,11 @@ class SndfileRecording(SequentialRecording):
         self._seeks = soundfile.SoundFile.seekable(sound)
         if not self._seeks:
             self._decode_through_s = math.inf
-        elif not sound.frames or sound.seek(sound.frames - 1) < 0 or not len(sound.read(1)):
-            raise EOFError
+        else:
+            # libFLAC takes long to find the very last sample, so the end is read up to instead.
+            tail = sound.frames - sound.seek(max(sound.frames - _PIECE_FRAMES, 0))
+            if not tail or len(sound.read(tail, "float32")) < tail:
+                raise EOFError
         self.frames = self._check_length(sound.frames)
 
     def close(self) -> None:

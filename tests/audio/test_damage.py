@@ -78,6 +78,28 @@ def test_joined_mp3_files_are_read_to_the_end():
         assert (recording.sample_rate, bool(recording.damage)) == (16000, True)
 
 
+@pytest.mark.parametrize("name", ["voice.opus", "vorbis.ogg", "aac.ts", "adts.aac", "nb.amr"])
+def test_other_joined_files_are_read_to_the_end(name):
+    with opened(encoded(name) + ffmpeg(written(speech()), FORMATS[name][0], name)) as recording:
+        assert recording.duration_s == pytest.approx(24, abs=0.3)
+        assert recording.read(20 * recording.sample_rate, recording.sample_rate).std() > 0.01
+        assert recording.damage is None
+
+
+@pytest.mark.parametrize("name", ["a.webm", "a.ogg"])
+def test_a_clock_that_starts_late_is_no_length(name):
+    recording = opened(ffmpeg(encoded("voice.opus"), "-c copy -output_ts_offset 5000", name))
+    assert (round(recording.duration_s), recording.damage) == (12, None)
+
+
+def test_a_leap_in_the_timestamps_is_no_length():
+    stored = encoded("video.flv")
+    last_tag = len(stored)
+    while stored[last_tag := last_tag - 4 - int.from_bytes(stored[last_tag - 4 : last_tag])] != 8:  # 8 is sound
+        pass
+    assert opened(patched(stored, last_tag + 4, b"\x7f")).duration_s == pytest.approx(12, abs=0.2)
+
+
 def test_flac_that_states_no_length():
     stored = encoded("plain.flac")
     assert np.array_equal(read_all(patched(stored, 22, bytes(4)))[:, 0], speech() / 32768)

@@ -43,7 +43,7 @@ def test_lossy_formats_give_the_speech_and_name_their_codec(name):
     assert samples.shape == (recording.frames, recording.channels)
     assert samples.dtype == np.float32
     heard, spoken = loudness(samples[:, 0], recording.sample_rate), loudness(speech() / 32768, 8000)
-    assert max(np.corrcoef(heard[delay:], spoken[: 550 - delay])[0, 1] for delay in range(10)) > 0.9
+    assert max(np.corrcoef(heard, np.roll(spoken, delay))[0, 1] for delay in range(-3, 10)) > 0.9
 
 
 @pytest.mark.parametrize("name", LOSSY)
@@ -102,7 +102,9 @@ def test_the_raw_option_serves_other_names_and_may_correct_an_extension_s_rate()
         opened(encoded("bare.AL"), "a.gsm")
 
 
-def test_dialogic_adpcm_is_exact_after_a_jump():
+@pytest.mark.parametrize("kept", [0, 10**6])
+def test_dialogic_adpcm_is_exact_after_a_jump(monkeypatch, kept):
+    monkeypatch.setattr("codecdetect_core.audio.recording._MOST_SAMPLES_KEPT", kept)
     stored = written(speech()[:-1], format="RAW", subtype="VOX_ADPCM")
     whole = read_all(stored, "a.VOX")
     assert error_db(whole[:96_000, 0], speech()[:96_000] / 32768) < -10

@@ -129,6 +129,7 @@ def test_nothing_is_written_over_a_recording_or_for_an_unreadable_one(call, tmp_
         (["g729"], "pcm", "The speech went through G.729, and was then stored without further loss."),
         (["mp3"], "mp3", "The speech went through MP3, the file's own encoding. No earlier codec left a trace."),
         (["unknown", "mp3"], "mp3", "The first codec can't be named. Later the speech went through MP3."),
+        (["g729", "unknown"], "wma", "The speech went through G.729, then wma, in which the file is stored."),
         ([], "pcm", "No codec left a trace in the speech. That doesn't prove that it is an original."),
     ],
 )

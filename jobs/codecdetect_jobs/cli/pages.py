@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from codecdetect_jobs.cli.classify import _raw_format
+from codecdetect_jobs.cli.classify import raw_format
 
 app = typer.Typer()
 
@@ -27,7 +27,7 @@ def explain(
     """Judge all of one recording, and write a page that shows the evidence. The page holds the recording's sound."""
     from codecdetect_jobs.pages.explain import explain
 
-    explain(file, output, model=model, raw=_raw_format(encoding, sample_rate, channels))
+    explain(file, output, model=model, raw=raw_format(encoding, sample_rate, channels))
     typer.echo(f"Wrote {output}", err=True)
 
 

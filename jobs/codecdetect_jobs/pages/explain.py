@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from codecdetect_core import Detector, storage
 from codecdetect_core.audio import RawFormat, open_recording
 from codecdetect_core.errors import CodecDetectError, RecordingError
-from codecdetect_core.labels import PCM, UNKNOWN, display_name
+from codecdetect_core.labels import LABELS, PCM, UNKNOWN, display_name
 from codecdetect_core.result import Result
 from codecdetect_jobs.pages import media
 from codecdetect_jobs.pages.render import check_destination, write_page
@@ -37,6 +37,7 @@ _TICK_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 180
 class Channel:
     result: Result
     verdict: str
+    steps: list[str]
     scores: list[tuple[str, float]]  # the answer's, then the highest
     judged: list[tuple[float, float]]
     picture: bytes
@@ -57,6 +58,7 @@ def explain(path: str, page: str, *, model: str | None = None, raw: RawFormat | 
                 Channel(
                     finding.result,
                     verdict(finding.result),
+                    _steps(finding.result),
                     _leading_scores(finding.result),
                     _merged(finding.windows),
                     picture,
@@ -65,7 +67,7 @@ def explain(path: str, page: str, *, model: str | None = None, raw: RawFormat | 
                 for finding, picture in zip(findings, media.spectrograms(recording, top_hz), strict=True)
             ]
             file.seek(0)
-            file_sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            file_sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     except RecordingError as error:
         raise CodecDetectError(printable(f"Can't explain {entry.path}: {error}")) from error
 
@@ -94,7 +96,7 @@ def verdict(result: Result) -> str:
     if result.codec == PCM:
         return "No codec left a trace in the speech. That doesn't prove that it is an original."
     speech = "Most of the speech" if result.also_found or len(result.segments or []) > 1 else "The speech"
-    first, *later = (display_name(step) for step in result.chain or [result.codec])
+    first, *later = (display_name(step) for step in _steps(result))
     if result.bitrate_kbps:
         first += f" at {result.bitrate_kbps:g} kbit/s"
     if result.codec == UNKNOWN:
@@ -105,8 +107,15 @@ def verdict(result: Result) -> str:
         return f"{speech} went through {first}, the file's own encoding. No earlier codec left a trace."
     stored = result.container_codec == PCM
     ending = ", and was then stored without further loss." if stored else ", in which the file is stored."
-    known_ending = stored or result.chain[-1:] == [result.container_codec]
+    known_ending = stored or _steps(result)[-1:] == [result.container_codec]
     return f"{speech} went through {', then '.join([first, *later])}{ending if known_ending else '.'}"
+
+
+def _steps(result: Result) -> list[str]:
+    """The chain, in which a last step that is no label takes the name that the header gives it."""
+    container = result.container_codec or PCM
+    named_by_header = len(result.chain) > 1 and result.chain[-1] == UNKNOWN and container not in LABELS
+    return [*result.chain[:-1], container] if named_by_header else result.chain
 
 
 def _leading_scores(result: Result) -> list[tuple[str, float]]:
