@@ -3,7 +3,7 @@
 import io
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
@@ -93,6 +93,8 @@ class Detector:
         findings = []
         for channel, inquiry in enumerate(inquiries):
             fields = self._answer(inquiry, inquiry.conclusion) if inquiry.conclusion else _no_speech(inquiry)
+            if _is_full_band(fields.get("bandwidth_hz")):
+                segments[channel] = [_doubting_pcm(each) for each in segments.get(channel, [])]
             notes = [note for note in (fields.pop("message", None), recording.damage) if note]
             result = Result(
                 **self._stamp(entry),
@@ -124,7 +126,7 @@ class Detector:
             codec, chain, confidence = UNKNOWN, [UNKNOWN, *[last] * (last not in (PCM, UNKNOWN))], scores[UNKNOWN]
         elif codec == UNKNOWN:
             message = "it was coded, but with none of the codecs that this model knows"
-        elif codec == PCM and (bandwidth_hz or 0) > _FULL_BAND_HZ and confidence > _FULL_BAND_PCM_CONFIDENCE:
+        elif codec == PCM and _is_full_band(bandwidth_hz) and confidence > _FULL_BAND_PCM_CONFIDENCE:
             message = "full-band audio can hide MP3, AAC or Opus at a high bit rate"
             confidence = scores[PCM] = _FULL_BAND_PCM_CONFIDENCE
         return {
@@ -153,6 +155,15 @@ class Detector:
             inquiry.opinions, conclusion.weights, verdict.heard, strength
         )
         return bitrate if probability >= description.thresholds.bitrate else None
+
+
+def _is_full_band(bandwidth_hz: float | None) -> bool:
+    return bandwidth_hz is not None and bandwidth_hz > _FULL_BAND_HZ
+
+
+def _doubting_pcm(stretch: Segment) -> Segment:
+    most = _FULL_BAND_PCM_CONFIDENCE if stretch.codec == PCM else 1
+    return replace(stretch, confidence=min(stretch.confidence, most))
 
 
 def _no_speech(inquiry: Inquiry) -> dict[str, Any]:

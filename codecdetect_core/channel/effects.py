@@ -71,7 +71,7 @@ def reverberate(samples: Samples, sample_rate: int, rt60_s: float, rng: np.rando
 
 
 def lose_packets(samples: Samples, sample_rate: int, share: float, rng: np.random.Generator) -> Samples:
-    """Drops 20 ms packets in short bursts. The receiver leaves silence, or fades out repeats of the last pitch period."""
+    """Drops 20 ms packets in short bursts. The receiver leaves silence, or repeats the last pitch period."""
     samples = samples.copy()
     packet, shortest, longest = sample_rate // 50, sample_rate // 400, sample_rate // 66
     conceals = rng.random() < 0.7

@@ -107,7 +107,8 @@ class DetectorFrontEnd(Settings):
         history = as_strided(
             low[:, HOP // 2 - ORDER :], (len(low), frames, ORDER + 1, HOP), (row, HOP * step, step, step)
         )
-        _write_levelled(np.einsum("wfk,wfkn->wfn", _inverse_filters(lags), history), features[..., RESIDUAL])
+        residual = _inverse_filters(lags)[:, :, None] @ history.copy()  # BLAS takes no overlapping rows
+        _write_levelled(residual, features[..., RESIDUAL])
         _write_levelled(history[:, :, ORDER], features[..., WAVEFORM])
 
         level = lags[..., :1] + _SILENCE

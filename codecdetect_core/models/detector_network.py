@@ -12,20 +12,26 @@ from codecdetect_core.models.settings import DetectorModel
 
 # Codecs work in frames and subframes of 5, 7.5, 10, 20 and 30 ms.
 _FRAME_RATES_HZ = (200, 400 / 3, 100, 50, 100 / 3)
-_PERIODIC_CHANNELS = 16
 _BINS = LEVEL - LOW_BAND.start
 _TEXTURE_CHANNELS, _TEXTURE_STRIDE, _TEXTURE_BANDS = 16, 4, 6
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
     """Over time. It is two-dimensional because torch and ONNX Runtime have their quick kernels there."""
-    convolution = nn.Conv2d(inputs, outputs, (1, size), (1, stride), (0, (size - stride + 1) // 2), bias=False)
+    convolution = nn.Conv2d(
+        inputs, outputs, (1, size), (1, stride), (0, (size - 1) // 2 if stride == 1 else 0), bias=False
+    )
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def _as_image(frames: Tensor) -> Tensor:
     """(batch, time, channels) to (batch, channels, 1, time)."""
     return frames.unsqueeze(1).permute(0, 3, 1, 2)
+
+
+def _as_steps(image: Tensor) -> Tensor:
+    """The reverse. Pooling in this layout keeps the gradients in it too, which training needs to be quick."""
+    return image.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 def _membership(classes: Sequence[ModelClass]) -> Tensor:
@@ -50,18 +56,26 @@ class DetectorNetwork(nn.Module):
         super().__init__()
         a, b, c, d = settings.waveform_channels
         joint, texture = settings.joint_channels, _TEXTURE_CHANNELS * _TEXTURE_BANDS
-        self.pulses = nn.Sequential(_convolution(8, a, 5), _convolution(a, b, 4, 2))  # 1000 steps a second
-        self.subframes = _convolution(b, c, 4, 4)
+        self.pulses = nn.Sequential(  # to 1000 steps a second
+            nn.Conv2d(8, a, (1, 4), padding=(0, 2)), nn.ReLU(inplace=True), _convolution(a, b, 3, 2)
+        )
+        self.subframes = nn.Sequential(_convolution(b, c, 4, 4), _convolution(c, c, 3))
         self.frames = _convolution(c, d, 5, 5)  # 50 steps a second
-        self.spectrum = _convolution(_BINS + 1, settings.spectrum_channels, 1)
+        self.spectrum = nn.Sequential(
+            _convolution(_BINS + 1, settings.spectrum_channels, 1),
+            _convolution(settings.spectrum_channels, settings.spectrum_channels, 3),
+        )
         self.texture = nn.Sequential(
-            nn.Conv2d(_TEXTURE_STRIDE, _TEXTURE_CHANNELS, 3, padding=(0, 1), bias=False),
+            nn.Conv2d(_TEXTURE_STRIDE, _TEXTURE_CHANNELS, 3, (2, 1), (0, 1), bias=False),
+            nn.BatchNorm2d(_TEXTURE_CHANNELS),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(_TEXTURE_CHANNELS, _TEXTURE_CHANNELS, 3, (1, 2), (0, 1), bias=False),
             nn.BatchNorm2d(_TEXTURE_CHANNELS),
             nn.ReLU(inplace=True),
         )
-        self.joint = _convolution(d + settings.spectrum_channels, joint, 3)
-        self.context = _convolution(joint, joint, 1)
-        pooled = b + c + texture + 2 * joint + _PERIODIC_CHANNELS * len(_FRAME_RATES_HZ)
+        self.joint = _convolution(d + settings.spectrum_channels, joint, 1)
+        self.context = nn.Sequential(_convolution(joint, joint // 2, 3), _convolution(joint // 2, joint, 1))
+        pooled = b * (1 + len(_FRAME_RATES_HZ)) + c + texture + 2 * joint
         self.head = nn.Sequential(
             nn.BatchNorm1d(pooled),
             nn.Dropout(settings.dropout),
@@ -88,29 +102,30 @@ class DetectorNetwork(nn.Module):
         envelope = self.spectrum(_as_image(torch.cat([spectrum, level], 2)))
         joint = self.joint(torch.cat([self.frames(subframes), envelope], 1))
         joint = joint + self.context(joint)
-        texture = self.texture(
-            spectrum.reshape(batch, -1, _BINS // _TEXTURE_STRIDE, _TEXTURE_STRIDE).permute(0, 3, 1, 2)
-        )
-        mean = joint.mean((2, 3), keepdim=True)
+        folded = spectrum.reshape(batch, -1, _BINS // _TEXTURE_STRIDE, _TEXTURE_STRIDE)
+        texture = self.texture(folded.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).mean(1)
+        steps = _as_steps(joint)
+        mean = steps.mean(1, keepdim=True)
+        deviation = steps - mean
         pooled = [
-            pulses.mean((2, 3)),
-            subframes.mean((2, 3)),
-            self._periodicity(pulses[:, :_PERIODIC_CHANNELS, 0]),
-            texture.mean(2).reshape(batch, _TEXTURE_CHANNELS * _TEXTURE_BANDS, -1).mean(2),
+            self._rhythm(_as_steps(pulses)),
+            _as_steps(subframes).mean(1),
+            texture.reshape(batch, _TEXTURE_BANDS, -1, _TEXTURE_CHANNELS).mean(2).flatten(1),
             mean.flatten(1),
-            ((joint - mean).square().mean((2, 3)) + 1e-4).sqrt(),
+            ((deviation * deviation).mean(1) + 1e-4).sqrt(),
         ]
         return self.output(self.head(torch.cat(pooled, 1))) @ self.membership + self.log_prior
 
     @staticmethod
-    def _periodicity(activity: Tensor) -> Tensor:
-        """How strongly each channel beats at each codec's frame rate, whatever the phase."""
-        steps = activity.shape[2]
+    def _rhythm(activity: Tensor) -> Tensor:
+        """Each channel's mean, and how strongly it beats at each codec's frame rate, whatever the phase."""
+        steps = activity.shape[1]
         seconds = torch.arange(steps, device=activity.device, dtype=activity.dtype) * (8 / RATE)
-        angles = seconds[:, None] * activity.new_tensor(_FRAME_RATES_HZ) * (2 * math.pi)
-        basis = torch.cat([angles.cos(), angles.sin()], 1)
-        cosine, sine = (activity @ (basis - basis.mean(0))).square().chunk(2, 2)
-        return ((cosine + sine) / HOP + 1e-3).sqrt().flatten(1)
+        angles = activity.new_tensor(_FRAME_RATES_HZ)[:, None] * (2 * math.pi) * seconds
+        waves = torch.cat([angles.cos(), angles.sin()])
+        basis = torch.cat([torch.ones_like(waves[:1]), waves - waves.mean(1, keepdim=True)]) / steps
+        mean, cosine, sine = (basis @ activity).split([1, len(angles), len(angles)], 1)
+        return torch.cat([mean, (cosine * cosine + sine * sine + 1e-5).sqrt()], 1).flatten(1)
 
     @staticmethod
     def _augment(signals: list[Tensor], spectrum: Tensor) -> tuple[list[Tensor], Tensor]:

@@ -14,13 +14,13 @@ from codecdetect_core.audio import open_recording
 from codecdetect_core.channel import sounds
 from codecdetect_core.codecs.trips import Samples, resample
 from codecdetect_core.errors import CodecDetectError, RecordingError
-from codecdetect_core.labels import PCM, parse_chain
 from codecdetect_core.settings import digest
 from codecdetect_jobs import synthetic
 from codecdetect_jobs.inputs import is_sidecar
 from codecdetect_jobs.recipe import Corpus, Recipe, Split
 from codecdetect_jobs.runner import Item
 from codecdetect_jobs.tables import iter_rows
+from codecdetect_jobs.truth import cell_text, row_label
 
 Row = dict[str, Any]
 _SPLIT_SPELLINGS = {
@@ -33,12 +33,8 @@ _SPLIT_SPELLINGS = {
 _NOISE_LIMIT_S = 120
 
 
-def _text(row: Row, column: str) -> str:
-    return "" if row.get(column) is None else str(row[column]).strip()
-
-
 def _split_named(row: Row, manifest: str) -> str:
-    split = _text(row, "split").lower()
+    split = cell_text(row, "split").lower()
     split = _SPLIT_SPELLINGS.get(split, split)
     if split and split not in get_args(Split):
         raise CodecDetectError(f"{manifest}: the split {split!r} of {row['path']} is not train, validation or test")
@@ -77,21 +73,10 @@ def _rows(corpus: Corpus, scratch: str) -> Iterator[Row]:
         yield from iter_rows(corpus.path)
 
 
-def row_label(row: Row, manifest: str) -> Row:
-    """The `chain` and `bitrate_kbps` that a manifest gives a recording."""
-    column = "chain" if _text(row, "chain") else "codec"
-    try:
-        if chain := parse_chain(PCM if _text(row, column) == "[]" else _text(row, column)):
-            return {"chain": chain, "bitrate_kbps": float(_text(row, "bitrate_kbps").replace(",", ".") or 0) or None}
-    except (CodecDetectError, ValueError) as error:
-        raise CodecDetectError(f"{manifest}: the label of {row['path']} can't be used: {error}") from None
-    raise CodecDetectError(f"{manifest}: {row['path']} needs a `codec` or a `chain`")
-
-
 def _items(corpus: Corpus, scratch: str) -> Iterator[Item]:
     source = corpus.path or scratch
     for row in _rows(corpus, scratch):
-        name, speaker = _text(row, "corpus"), _text(row, "speaker") or posixpath.basename(row["path"])
+        name, speaker = cell_text(row, "corpus"), cell_text(row, "speaker") or posixpath.basename(row["path"])
         if corpus.include and name not in corpus.include:
             continue
         lot = _lot(name, speaker)
@@ -138,7 +123,7 @@ def list_noise(manifest: str | None, split: str) -> dict[str, list[str]]:
         if (_split_named(row, manifest or "") or split) == split or (
             split != "test" and _split_named(row, "") != "test"
         ):
-            paths[_text(row, "kind").lower() or "noise"].append(row["path"])
+            paths[cell_text(row, "kind").lower() or "noise"].append(row["path"])
     return dict(paths)
 
 

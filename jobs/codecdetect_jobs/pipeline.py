@@ -74,15 +74,14 @@ class Pipeline:
     def evaluate(self, *, again: bool) -> None:
         from codecdetect_jobs.evaluate import evaluate_clips
 
-        if not again and storage.exists(self.folder("evaluation")):
+        folder = self.folder("evaluation")
+        if not again and storage.exists(folder):
             _say("evaluate: done before")
         elif next(read_clips(self.folder("clips"), "test"), None) is None:
             _say("evaluate: skipped, since no clips are in the test split")
         else:
-            scores = evaluate_clips(self.folder("model"), self.folder("clips"), "test", self.folder("evaluation"))
-            _say(
-                f"evaluate: {scores.accuracy:.1%} of {scores.count:,} test clips are right; see {self.folder('evaluation')}"
-            )
+            scores = evaluate_clips(self.folder("model"), self.folder("clips"), "test", folder)
+            _say(f"evaluate: {scores.accuracy:.1%} of {scores.count:,} test clips are right; see {folder}")
 
     def run(self) -> None:
         require_train_extra()

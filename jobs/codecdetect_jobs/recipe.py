@@ -135,7 +135,7 @@ def path_keys(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
     corpora = table["corpora"] if isinstance(table.get("corpora"), list) else []
     places = [(table, "noise"), (table, "extends"), (table.get("training"), "start_from")]
     for holder, key in places + [(corpus, "path") for corpus in corpora]:
-        if isinstance(holder, dict) and isinstance(holder.get(key), str) and holder[key] != "shipped":
+        if isinstance(holder, dict) and isinstance(holder.get(key), str) and holder[key] not in ("", "shipped"):
             yield holder, key
 
 

@@ -96,11 +96,7 @@ class Transcode:
         for item in items:
             allow_seconds(600)
             try:
-                if item.failure:
-                    raise item.failure
-                with storage.open_read(item.entry) as file, open_recording(file, name=item.entry.path) as recording:
-                    cut_up = self._cut_labelled if "chain" in item.columns else self._cut
-                    cuts += list(cut_up(item, recording))
+                cuts += self.cut(item)
             except RecordingError as error:
                 if error.kind == "transient":
                     raise CodecDetectError(f"{item.entry.path}: {error}") from None
@@ -116,6 +112,13 @@ class Transcode:
             sorted((rows[index] for index in order), key=lambda row: row.get("split", "")), SCHEMA
         )
 
+    def cut(self, item: Item) -> list[_Cut]:
+        """A recording's clips as they are before coding, each with what is to happen to it."""
+        if item.failure:
+            raise item.failure
+        with storage.open_read(item.entry) as file, open_recording(file, name=item.entry.path) as recording:
+            return list((self._cut_labelled if "chain" in item.columns else self._cut_uncoded)(item, recording))
+
     def _generators(self, item: Item, condition: str, clips: float) -> Iterator[np.random.Generator]:
         """One for each clip. They depend on the recording, but not on where it is kept or on its shard."""
         names = [self.recipe.seed, item.columns["corpus"], item.columns["speaker"], posixpath.basename(item.entry.path)]
@@ -127,7 +130,7 @@ class Transcode:
         labelled = {"condition": condition, "codec": chain[0] if chain else PCM, "chain": chain}
         return {"path": item.entry.path, "start_s": start_s, **described, **labelled}
 
-    def _cut(self, item: Item, recording: Recording) -> Iterator[_Cut]:
+    def _cut_uncoded(self, item: Item, recording: Recording) -> Iterator[_Cut]:
         if recording.lossy:
             raise RecordingError(
                 f"it is {recording.container_codec}, so its clips would get wrong labels", "unsupported"

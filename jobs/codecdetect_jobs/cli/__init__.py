@@ -1,5 +1,7 @@
 """The `codecdetect` command. Each command imports its job when it runs, so that start-up stays quick."""
 
+import traceback
+
 import typer
 
 from codecdetect_core.errors import CodecDetectError
@@ -15,8 +17,14 @@ for commands in (classify, pages, pipeline, research):
 
 
 def main() -> None:
+    """Status 1 means that a run finished with errors, so whatever stops a run gives 2."""
     try:
         app()
     except CodecDetectError as error:
-        typer.echo(f"codecdetect: {error}", err=True)
+        from codecdetect_jobs.terminal import printable
+
+        typer.echo("codecdetect: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        raise SystemExit(2) from None
+    except Exception:
+        traceback.print_exc()
         raise SystemExit(2) from None

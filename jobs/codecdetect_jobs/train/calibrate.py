@@ -24,7 +24,7 @@ def calibrate(model: Model, plan: Plan) -> tuple[Calibration, float]:
                 for count in {1, len(opinions.speech)}:
                     speech = opinions.speech[:count] + 1e-6
                     odds.append(speech @ opinions.chain_odds[:count] / speech.sum())
-                    weights.append(speech.sum())
+                    weights.append(float(speech.sum()))
                     truths.append(truth)
                     whole.append(count == len(opinions.speech))
     if not odds:

@@ -30,18 +30,18 @@ def _card(plan: Plan, accuracy: float) -> str:
         f"| {corpus or '(unnamed)'} | {split} | {clips:,} |"
         for (split, corpus), clips in sorted(plan.dataset.corpora.items())
     ]
-    origin = "It was fine-tuned from another model, whose card holds for it too. " * bool(plan.start_weights)
+    origin = " It was fine-tuned from another model, whose card holds for it too." * bool(plan.start_weights)
     lines = [
         f"# {recipe.name}",
         "",
-        f"A codecdetect model: `{recipe.model.kind}` on `{recipe.features.kind}` features, judging {recipe.window_s:g} s at a time. "
-        f"{origin}`{RECIPE}` holds its recipe.",
+        f"A codecdetect model: `{recipe.model.kind}` on `{recipe.features.kind}` features, judging "
+        f"{recipe.window_s:g} s at a time. `{RECIPE}` holds its recipe.{origin}",
         "",
-        f"Its {len(classes)} classes are chains and bit rates that start with {', '.join(f'`{codec}`' for codec in codecs)}. "
+        f"Its {len(classes)} classes are chains and bit rates that start with `{'`, `'.join(codecs)}`. "
         "Any other codec may be taken for one of these.",
         "",
-        f"It names the first codec of {accuracy:.1%} of its validation clips, which also calibrated it. "
-        "That figure reflects how hard the recipe's conditions are; use `codecdetect evaluate` to score it on your own calls.",
+        f"It names the first codec of {accuracy:.1%} of its validation clips, which also calibrated it. That figure "
+        "reflects how hard the recipe's conditions are; `codecdetect evaluate` scores it on your own calls.",
         "",
         "## Data",
         "",
