@@ -5,6 +5,7 @@
 The job goes by spark-submit to the cluster of infra/standalone.sh, and reaches SeaweedFS through a proxy that answers
 503 and cuts connections. Each round adds one larger fault at a random moment. Odd rounds start from the output of
 an earlier night, since which recordings have been added and changed. A reader watches for doubled rows throughout.
+The rerun is submitted in the same way, unless a run has finished; then it only confirms that, without Spark.
 """
 
 import argparse
@@ -30,6 +31,7 @@ from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.storage.s3_client import client
 from codecdetect_jobs.runner import parts
+from codecdetect_jobs.runner.output import STATE
 from codecdetect_jobs.runner.threads import threaded_map
 
 FAULTS = ("kill an executor", "kill the driver", "restart S3", "start a second run", "kill a decoder")
@@ -77,6 +79,7 @@ class Rig:
         assert len(self.expected) == recordings
 
     def start(self, output: str, *, clean: bool = False) -> subprocess.Popen:
+        """A clean run uses neither Spark nor the proxy."""
         command = ["codecdetect"]
         if self.master and not clean:
             command = ["spark-submit", "--master", self.master, "--executor-memory", "512m", str(SUBMIT)]
@@ -92,7 +95,13 @@ class Rig:
     def strike(self, fault: str, run: subprocess.Popen, output: str) -> list[subprocess.Popen]:
         """Returns the runs that the fault started."""
         if fault == "start a second run":
-            return [self.start(output, clean=True)]
+            state = f"{self.prefix}/{output}/{STATE}"
+            owner, self.proxy.delay_s = storage.read_bytes(state), 2  # so that the first is still at work
+            rival = self.start(output, clean=True)
+            while rival.poll() is None and storage.read_bytes(state) == owner:
+                time.sleep(0.1)
+            self.proxy.delay_s = 0
+            return [rival]
         if fault == "restart S3":
             self.restart_s3()
             return []
@@ -125,7 +134,7 @@ class Rig:
             runs += self.strike(fault, runs[0], name)
             self._watch(runs, output)
             left = len(stored_rows(output))
-            runs.append(self.start(name))
+            runs.append(self.start(name, clean=any(run.returncode == 0 for run in runs)))
             self._watch(runs, output)
             self.finish(runs[-1])
         finally:
@@ -143,7 +152,7 @@ class Rig:
         while any(run.poll() is None for run in runs):
             with suppress(CodecDetectError):  # S3 is down
                 stored_rows(output)
-            time.sleep(0.5)
+            time.sleep(1)
 
 
 def _command_line(process: psutil.Process) -> str:

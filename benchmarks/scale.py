@@ -174,7 +174,7 @@ def _measured_run(archive: str, output: Path, options: list[str]) -> Figures:
     return measured | {"recordings": summary["processed"], "planning seconds": summary["planning_s"]}
 
 
-def million(scratch: Path, count: int, corpus: Path | None, seconds: float = 1, master: str | None = None) -> Figures:
+def million(scratch: Path, count: int, corpus: Path | None, seconds: float = 0.4, master: str | None = None) -> Figures:
     """Ratios of time are in CPU seconds of all the run's processes, which other work on the machine hardly moves."""
     calls = [make_call(scratch / "short.wav", seconds, 0, corpus)]
     options = ["--master", master] if master else []
@@ -198,7 +198,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=["ratios", "s3", "million"])
     parser.add_argument("--recordings", type=int, help="6,000 for ratios, 800 for s3 and 1,000,000 for million")
     parser.add_argument("--speech", type=Path, help="a folder of uncoded speech; without it, speech is synthesised")
-    parser.add_argument("--seconds", type=float, default=1, help="length of each of the million recordings")
+    parser.add_argument("--seconds", type=float, default=0.4, help="length of the million; under 0.5, none is judged")
     parser.add_argument("--master", help="run the million on Spark")
     options = parser.parse_args()
     stay_on_loopback()

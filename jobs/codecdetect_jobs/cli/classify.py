@@ -157,6 +157,3 @@ def _in_words(summary: Summary, errors: int) -> str:
     }
     facts = [f"Recordings classified: {summary.processed:,}", *(f"{name}: {n:,}" for name, n in others.items() if n)]
     return "; ".join(facts) + "."
-
-
-_raw_format = raw_format
