@@ -139,3 +139,9 @@ def test_the_chain_in_plain_words(chain, container, words):
         verdict(Result(status="ok", codec=(chain or ["pcm"])[0], chain=chain, container_codec=container, **stamp))
         == words
     )
+
+
+@pytest.mark.parametrize(("confidence", "words"), [(0.95, "speech went"), (0.7, "probably went"), (0.4, "may have")])
+def test_the_words_are_no_surer_than_the_answer(confidence, words):
+    stamp = {"model": "m", "classified_at": datetime.now(UTC)}
+    assert words in verdict(Result(status="ok", codec="g729", chain=["g729"], confidence=confidence, **stamp))

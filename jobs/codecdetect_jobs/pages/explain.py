@@ -90,12 +90,15 @@ def explain(path: str, page: str, *, model: str | None = None, raw: RawFormat | 
 
 
 def verdict(result: Result) -> str:
-    """The chain in plain words."""
+    """The chain in plain words, which sound no surer than the answer is."""
     if result.status != "ok" or not result.codec:
         return "There is no speech to judge."
     if result.codec == PCM:
-        return "No codec left a trace in the speech. That doesn't prove that it is an original."
+        finding = "No codec" if (result.confidence or 1) >= 0.9 else "Most likely no codec"
+        return f"{finding} left a trace in the speech. That doesn't prove that it is an original."
     speech = "Most of the speech" if result.also_found or len(result.segments or []) > 1 else "The speech"
+    doubt = 1 - (result.confidence or 1)
+    went = "may have gone" if doubt > 0.5 else "probably went" if doubt > 0.1 else "went"
     first, *later = (display_name(step) for step in _steps(result))
     if result.bitrate_kbps:
         first += f" at {result.bitrate_kbps:g} kbit/s"
@@ -104,11 +107,11 @@ def verdict(result: Result) -> str:
             f" Later the speech went through {', then '.join(later)}." if later else ""
         )
     if not later and result.container_codec == result.codec:
-        return f"{speech} went through {first}, the file's own encoding. No earlier codec left a trace."
+        return f"{speech} {went} through {first}, the file's own encoding. No earlier codec left a trace."
     stored = result.container_codec == PCM
     ending = ", and was then stored without further loss." if stored else ", in which the file is stored."
     known_ending = stored or _steps(result)[-1:] == [result.container_codec]
-    return f"{speech} went through {', then '.join([first, *later])}{ending if known_ending else '.'}"
+    return f"{speech} {went} through {', then '.join([first, *later])}{ending if known_ending else '.'}"
 
 
 def _steps(result: Result) -> list[str]:
