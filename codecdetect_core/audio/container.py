@@ -53,8 +53,8 @@ class _Track(SequentialRecording):
         self._open()
         codec = self._stream.codec_context
         if codec is None:
-            named = f" ({encoding_name})" if encoding_name else ""
-            raise RecordingError(f"there is no decoder for its encoding{named}", "unsupported")
+            named = encoding_name or f"the sound track of this {demuxer} file"
+            raise RecordingError(f"there is no decoder for its encoding ({named})", "unsupported")
         self.encoding, self.damage = codec.codec.canonical_name, None
         self._tick_s = self._stream.time_base or Fraction(1, codec.sample_rate or 1)
         promised_s, stated_bit_rate = self._promised_s(), codec.bit_rate

@@ -40,7 +40,6 @@ _SIGNATURES = {
     "shn": rb"ajkg[\x01-\x03]",
     "dss": rb"[\x02\x03]dss",
     "ilbc": rb"#!iLBC[23]0\n",
-    "codec2": rb"\xc0\xde\xc2[\0\x01]",
     "mpegts": rb"(?:....)?\x47[\x40\x1f](?:.{186}\x47(?:.{187}\x47){3}|.{190}\x47(?:.{191}\x47){3})",
     "ac3": rb"\x0b\x77..(?P<mode>..).{58,3834}\x0b\x77..(?P=mode)",
 }
@@ -51,6 +50,7 @@ _FOR_LIBSNDFILE = {"flac", "aiff", "au", "caf", "w64", "voc"}
 
 _REFUSED = {
     rb"\x02?#!SILK": "there is no decoder for its encoding (SILK, as WeChat and Skype store it)",
+    rb"\xc0\xde\xc2[\0\x01]": "there is no decoder for its encoding (Codec 2): decode it with c2dec first",
     rb"#!EVS": "there is no decoder for its encoding (EVS)",
     rb"#!AMR(?:-WB)?_MC": "there is no decoder for its encoding (multi-channel AMR)",
     rb"[\x02\x03]ds2": "there is no decoder for its encoding (DSS Pro)",
