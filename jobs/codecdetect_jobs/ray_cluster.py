@@ -6,6 +6,7 @@ Import this module before `ray`, which reads some of its switches only once.
 import importlib.util
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from codecdetect_core.errors import CodecDetectError
 _NO_TELEMETRY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_USAGE_DISABLED": "1", "ORT_DISABLE_TELEMETRY": "1"}
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 # What workers still need of the user's home: AWS profiles and SSO tokens, `pip install --user`, caches.
-_HOME_FOLDERS = (".aws", ".cache", ".config", ".local", ".ray")
+_HOME_FOLDERS = (".aws", ".cache", ".config", ".local")
 _OBJECT_STORE_BYTES = 200 << 20  # workers stream Parquet themselves, so little passes through the store
 
 os.environ.update(_NO_TELEMETRY)
@@ -66,26 +67,39 @@ def _connected(address: str) -> Iterator[None]:
 def _embedded(cpus: int | None, dashboard: bool) -> Iterator[None]:
     import ray
     from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
 
+    forget_token = AuthenticationTokenLoader.instance().reset_cache  # Ray keeps the first one that a process reads
     with (
         tempfile.TemporaryDirectory(prefix="codecdetect-ray-") as home,
         # The variable reaches Ray's children; this process may have read it already.
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
         try:
+            forget_token()
             with mock.patch.dict(os.environ, _embedded_environment(Path(home))):
-                ray.init(
-                    address="local",
-                    num_cpus=cpus,
-                    resources={"TPU": 0},  # finding one would ask Google's metadata server
-                    include_dashboard=dashboard,
-                    dashboard_host="127.0.0.1",
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    logging_level=logging.ERROR,
-                )
+                _start(cpus, dashboard)
             yield
         finally:
             ray.shutdown()
+            forget_token()
+
+
+def _start(cpus: int | None, dashboard: bool) -> None:
+    import ray
+
+    try:
+        ray.init(
+            address="local",
+            num_cpus=cpus,
+            resources={"TPU": 0},  # finding one would ask Google's metadata server
+            include_dashboard=dashboard,
+            dashboard_host="127.0.0.1",
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+        )
+    except Exception as error:  # its time-outs are plain Exceptions
+        raise CodecDetectError(f"The embedded Ray didn't start. On a busy machine, try again. {error}") from error
 
 
 def _embedded_environment(home: Path) -> dict[str, str]:
@@ -100,6 +114,7 @@ def _embedded_environment(home: Path) -> dict[str, str]:
         "RAY_worker_niceness": "0",  # at a lower priority, workers time out while starting on a busy machine
         "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
         "RAY_enable_metrics_collection": "0",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # keeps this machine's other users out
     }
     sockets = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     return {**defaults, **os.environ, **_NO_TELEMETRY, **_LOOPBACK_ONLY, **sockets, "HOME": str(home)}

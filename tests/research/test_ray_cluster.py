@@ -31,6 +31,8 @@ EMBEDDED = """
         assert hosts and hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}, hosts
     assert not ray.is_initialized()
     assert dict(os.environ) == before
+    with ray_cluster(cpus=1):  # a second one has another token
+        assert ray.get(ray.put("again")) == "again"
 """
 
 
@@ -40,7 +42,7 @@ def test_an_embedded_ray_stays_on_loopback_and_leaves_the_caller_as_it_was(tmp_p
     environment = {name: value for name, value in os.environ.items() if name != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}
     command = [sys.executable, "-c", textwrap.dedent(EMBEDDED)]
     done = subprocess.run(command, env=environment | {"HOME": str(tmp_path)}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert [path.name for path in tmp_path.iterdir()] == [".aws"]
     assert (tmp_path / ".aws/credentials").read_text() == "mine"
 
