@@ -82,7 +82,10 @@ def evaluate(
 
 def evaluate_clips(model_uri: str, clips_uri: str, split: str, output_uri: str) -> Scores:
     """The scores of the first codec."""
-    rows = answer_clips(ClipJudge(model=model_uri, split=split), clips_uri)
+    judge, items = ClipJudge(model=model_uri, split=split), map(Item, parts(clips_uri))
+    rows = [row for batch in stream("evaluate", judge, items, shard_size=16) for row in batch]
+    if not rows:
+        raise CodecDetectError(f"{clips_uri} holds no clips of the {split} split")
     return _write(rows, output_uri, _about(model_uri, clips_uri) | {"split": split}).scores["codec"]
 
 
@@ -123,14 +126,6 @@ class ClipJudge(Settings):
         features = description.front_end.frames(samples / np.float32(32768), sample_rate)
         best = description.classes[detector.model.log_probs(features[None]).argmax()]
         return {"status": "ok", "codec": best.codec, "chain": list(best.chain), "bitrate_kbps": best.bitrate_kbps}
-
-
-def answer_clips(judge: ClipJudge, clips_uri: str) -> list[Row]:
-    """A row for each clip, with the columns of `answers.parquet`."""
-    rows = [row for batch in stream("evaluate", judge, map(Item, parts(clips_uri)), shard_size=16) for row in batch]
-    if not rows:
-        raise CodecDetectError(f"{clips_uri} holds no clips of the {judge.split} split")
-    return rows
 
 
 def _read_labels(manifest: str) -> dict[str, list[Row]]:

@@ -1,10 +1,12 @@
 """The `tune` command's work."""
 
+import io
 import logging
 import os
 import sys
 import uuid
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 from unittest import mock
 
@@ -172,7 +174,8 @@ def _run_trials(
             ),
         )
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the recorder names each failure
-        with mock.patch.dict(os.environ, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1"):
+        # Even when told to be silent, Tune prints a banner.
+        with mock.patch.dict(os.environ, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1"), redirect_stdout(io.StringIO()):
             tuner.fit()
     return recorder.ended
 
@@ -206,7 +209,7 @@ class _Recorder(ray.tune.Callback):
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         entry = self._entry(trial)
         self._note(entry, trial.last_result)
-        entry.status = "finished" if entry.model_folder else "stopped"
+        entry.status = "finished" if entry.model_folder else "failed" if entry.message else "stopped"
         self._end(entry)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
@@ -215,7 +218,9 @@ class _Recorder(ray.tune.Callback):
         self._end(entry)
 
     def _note(self, entry: Trial, result: dict[str, Any]) -> None:
-        if entry.model_folder is None:  # a Bayesian search may come to one point twice
+        if "message" in result:
+            entry.message = result["message"]
+        elif entry.model_folder is None:  # a Bayesian search may come to one point twice
             entry.validation_accuracy, entry.validation_loss = result["accuracy"], result["loss"]
             entry.epochs, entry.model_folder = result.get("epoch", result.get("epochs")), result.get("model")
 

@@ -17,6 +17,7 @@ import ray.tune
 from ray.tune.integration.ray_train import TuneReportCallback
 
 from codecdetect_core import storage
+from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.models.folder import WEIGHTS
 from codecdetect_core.models.paper_settings import PaperEstimator
 from codecdetect_jobs.recipe import Recipe
@@ -46,7 +47,14 @@ def needs_ray_train(recipe: Recipe, *, cluster_has_gpus: bool) -> bool:
 
 def run_trial(point: Point, *, sweep: Recipe, cache: str, cluster_has_gpus: bool) -> None:
     """Reports each epoch's validation metrics, then the finished model's folder and its accuracy on whole clips."""
-    recipe = recipe_at(sweep, point)
+    try:
+        outcome = _finish(recipe_at(sweep, point), cache, cluster_has_gpus)
+    except CodecDetectError as error:  # raising would make Tune try again, as it should only after a crash
+        outcome = {"accuracy": 0.0, "message": str(error)}
+    ray.tune.report(outcome)  # with no `epoch`, ASHA lets it pass
+
+
+def _finish(recipe: Recipe, cache: str, cluster_has_gpus: bool) -> dict[str, Any]:
     features = features_folder(recipe, cache)
     folder = storage.join(cache, "trials", run_name(recipe, features))
     model = storage.join(folder, "model")
@@ -65,10 +73,7 @@ def run_trial(point: Point, *, sweep: Recipe, cache: str, cluster_has_gpus: bool
         storage.write_bytes(storage.join(folder, RECORD), json.dumps(record).encode())
         storage.delete(storage.join(folder, _CHECKPOINT))
     last: dict[str, Any] = record["epochs"][-1] if record["epochs"] else {}
-    # With no `epoch`, ASHA lets this report pass.
-    ray.tune.report(
-        {"accuracy": record["accuracy"], "loss": last.get("loss"), "epochs": last.get("epoch"), "model": model}
-    )
+    return {"accuracy": record["accuracy"], "loss": last.get("loss"), "epochs": last.get("epoch"), "model": model}
 
 
 def _report(epochs: list[Metrics], recipe: Recipe) -> None:
