@@ -58,7 +58,9 @@ def test_the_timeline_and_marks_lie_over_the_spectrogram(call, show, width):
     assert channel.locator("img").evaluate("picture => picture.naturalWidth") > 1000
     assert stretches[0]["x"] == pytest.approx(picture["x"], abs=1)
     assert sum(stretch["width"] for stretch in stretches) == pytest.approx(picture["width"], abs=2)
-    assert picture["x"] - 1 <= marks["x"] < marks["x"] + marks["width"] <= picture["x"] + picture["width"] + 1
+    assert (
+        picture["x"] - 3 <= marks["x"] < marks["x"] + marks["width"] <= picture["x"] + picture["width"] + 3
+    )  # its outline
 
 
 def test_a_click_plays_the_channel_from_there(call, show):
