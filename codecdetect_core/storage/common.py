@@ -2,6 +2,8 @@
 
 import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -35,6 +37,16 @@ class Traffic:
     def total(self) -> Counter[str]:
         with self._lock:
             return self._counts.copy()
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Forget what is read meanwhile, by any thread."""
+        before = self.total()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._counts = before
 
 
 traffic = Traffic()

@@ -21,9 +21,9 @@ from codecdetect_jobs.runner.threads import map_over_storage
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from codecdetect_core.detector import Detector
 
     from codecdetect_core.audio import RawFormat
+    from codecdetect_core.detector import Detector
 
 Row = dict[str, Any]
 
@@ -57,7 +57,8 @@ def result_schema() -> pa.Schema:
 def _detector(uri: str | None, sha256: str | None) -> Detector:
     from codecdetect_core import Detector
 
-    detector = Detector(uri)
+    with storage.traffic.uncounted():  # a summary's bytes are those of recordings
+        detector = Detector(uri)
     if sha256 not in (None, detector.model_sha256):
         raise CodecDetectError(
             f"A worker's copy of {uri or 'the shipped model'} is not the one that the run began with."

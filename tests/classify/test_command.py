@@ -125,7 +125,7 @@ def test_the_exit_status_and_summary_concern_the_runs_own_recordings(archive):
     assert (summary["processed"], summary["rows"], counts["status.error"], counts["sidecars_skipped"]) == (9, 10, 1, 1)
     assert counts["audio_hours"] == pytest.approx(8 * 4 / 3600)
     assert sum(count for name, count in counts.items() if name.startswith("codec.")) == counts["status.ok"] == 8
-    assert summary["bytes_read"] > 0
+    assert 0 < summary["bytes_read"] < 3 * sum(path.stat().st_size for path in archive.glob("*.*"))
     assert classify(archive, "--output", output) == (
         "",
         "Recordings classified: 0; done before: 9; sidecar files skipped: 1.\n",
