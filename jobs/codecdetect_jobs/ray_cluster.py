@@ -67,7 +67,7 @@ def _connected(address: str) -> Iterator[None]:
 def _embedded(cpus: int | None, dashboard: bool) -> Iterator[None]:
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     forget_token = AuthenticationTokenLoader.instance().reset_cache  # Ray keeps the first one that a process reads
     with (

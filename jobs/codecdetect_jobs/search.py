@@ -42,7 +42,7 @@ class Range(Settings):
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     """TOML reads an unquoted `model.units` as a table within a table. A range, or a table with a `kind`, is a value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict) and not value.keys() & {"min", "max"} and not isinstance(value.get("kind"), str):
             flat |= {f"{key}.{inner}": each for inner, each in _dotted(value).items()}
@@ -106,7 +106,7 @@ class Search(Settings):
 
     def values(self, point: Point) -> dict[str, Any]:
         """The recipe's dotted keys at a point."""
-        chosen = {
+        chosen: dict[str, Any] = {
             key: point[key] if isinstance(axis, Range) else axis[int(point[key])] for key, axis in self.axes.items()
         }
         return copy.deepcopy(chosen.pop(CASE, {}) | chosen)

@@ -58,6 +58,7 @@ def _finish(recipe: Recipe, cache: str, cluster_has_gpus: bool) -> dict[str, Any
     features = features_folder(recipe, cache)
     folder = storage.join(cache, "trials", run_name(recipe, features))
     model = storage.join(folder, "model")
+    epochs: list[Metrics]
     if storage.exists(storage.join(folder, RECORD)):
         record = json.loads(storage.read_bytes(storage.join(folder, RECORD)))
         _report(record["epochs"], recipe)
