@@ -65,6 +65,15 @@ def _stored_as(storage: str) -> Callable[[Truth], bool]:
     return lambda truth: truth["storage"] == storage
 
 
+def _spliced(wanted: bool) -> Callable[[Truth], bool]:
+    return lambda truth: bool(truth["splice_s"]) == wanted
+
+
+def _mistake(truth: Truth, result: Result) -> str:
+    answer = ">".join(result.chain + result.also_found) or result.codec or result.status
+    return f"{'>'.join(truth.get('both') or truth['chain'])}@{truth.get('bitrate_kbps')} as {answer}"
+
+
 # title, set, which of its cases, what counts as a hit, target
 ROWS: list[tuple[str, str, Callable[[Truth], bool], Check, str]] = [
     ("The thesis's six codecs, 3 s", "thesis", bool, codec_is_right, "99.5%"),
@@ -79,8 +88,8 @@ ROWS: list[tuple[str, str, Callable[[Truth], bool], Check, str]] = [
     ("Mono calls of two parties: both codecs found", "two_parties", bool, _both_are_found, "90%"),
     ("Other people's clips, to 64 kbit/s: the truth is in `chain`", "third_party", bool, truth_is_in_chain, "95%"),
     ("Codecs left out of training: a wrong label at 0.9 or more", "left_out", bool, _is_confident, "at most 2%"),
-    ("A 3 s splice in 20 s, both ends within 1 s", "splices", lambda truth: bool(truth["splice_s"]), _splice_is_right, "90%"),
-    ("Untouched 20 s clips with no splice invented", "splices", lambda truth: not truth["splice_s"], _splice_is_right, "100%"),
+    ("A 3 s splice in 20 s, both ends within 1 s", "splices", _spliced(True), _splice_is_right, "90%"),
+    ("Untouched 20 s clips with no splice invented", "splices", _spliced(False), _splice_is_right, "100%"),
 ]  # fmt: skip
 
 
@@ -111,9 +120,7 @@ def print_table(scored: dict[str, Scored], *, errors: bool) -> None:
         print(f"| {title} | {target} | {share([check(*case) for case in cases], interval=True)} | {doubt} |")
         if errors:
             wrong = Counter(
-                f"{'>'.join(truth.get('both') or truth['chain'])}@{truth.get('bitrate_kbps')} as {'>'.join(result.chain + result.also_found) or result.status}"
-                for truth, result in cases
-                if check(truth, result) == (name == "left_out")
+                _mistake(truth, result) for truth, result in cases if check(truth, result) == (name == "left_out")
             )
             print("   ", *(f"{count}× {error};" for error, count in wrong.most_common(10)), file=sys.stderr)
 

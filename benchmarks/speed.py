@@ -82,7 +82,8 @@ def formats(detector: Detector, sets: dict[str, list[dict]]) -> Iterator[str]:
         results = [detector.classify(path)[0] for path in paths]
         right = sum(map(codec_is_right, truths, results))
         judged = statistics.mean(result.analysed_s or 0 for result in results)
-        yield f"| {name} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.1f} | {right}/{len(paths)} | {judged:.1f} | {floor:.2f} |"
+        times = f"{theirs:.1f} | {ours:.1f} | {theirs / ours:.1f}"
+        yield f"| {name} | {times} | {right}/{len(paths)} | {judged:.1f} | {floor:.2f} |"
 
 
 def _command(*arguments: str) -> tuple[float, float]:
@@ -136,7 +137,10 @@ def interfaces(detector: Detector, paths: list[str], folder: Path) -> Iterator[R
 def single_recording(detector: Detector, paths: list[str]) -> Iterator[Row]:
     wall_s = statistics.median(_command(paths[0])[1] for _ in range(5))
     # Asked from a small process, since a child's peak counts what its parent held when it forked.
-    probe = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True); print(resource.getrusage(-1).ru_maxrss)"
+    probe = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     peak_mb = int(subprocess.check_output([sys.executable, "-c", probe, *COMMAND, paths[0]])) / 1024
     yield "`codecdetect classify one.wav`, cold", "under 1 s and 250 MB", f"{wall_s:.2f} s, {peak_mb:.0f} MB"
     timeline_ms = ms_each(lambda path: detector.classify(path, timeline=True), paths[:8])

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
-from numpy.typing import ArrayLike
+import numpy as np
 
 from codecdetect_core import storage
 from codecdetect_core.audio import ArrayRecording, RawFormat, Recording, open_recording
 from codecdetect_core.errors import RecordingError
 from codecdetect_core.inquiry import MIN_SPEECH_S, Conclusion, Inquiry, investigate
-from codecdetect_core.labels import PCM, UNKNOWN, as_label, display_name
+from codecdetect_core.labels import PCM, UNKNOWN, display_name
 from codecdetect_core.listener import Listener
 from codecdetect_core.models.folder import SHIPPED, Model
 from codecdetect_core.result import Result, Segment
@@ -25,6 +25,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
 # The model hears nothing above 8 kHz, where high-rate MP3, AAC and Opus leave most of their traces.
 _FULL_BAND_HZ, _FULL_BAND_PCM_CONFIDENCE = 8600, 0.5
+_CERTAIN = 0.9
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Detector:
         except RecordingError as error:
             return [self.error_result(entry, error)]
 
-    def classify_samples(self, samples: ArrayLike, sample_rate: int, *, timeline: bool = False) -> list[Result]:
+    def classify_samples(self, samples: np.ndarray, sample_rate: int, *, timeline: bool = False) -> list[Result]:
         """One result for each channel of int16 or float samples, shaped (n,) or (n, channels)."""
         try:
             return [finding.result for finding in self.examine(ArrayRecording(samples, sample_rate), timeline=timeline)]
@@ -95,7 +96,8 @@ class Detector:
             fields = self._answer(inquiry, inquiry.conclusion) if inquiry.conclusion else _no_speech(inquiry)
             if _is_full_band(fields.get("bandwidth_hz")):
                 segments[channel] = [_doubting_pcm(each) for each in segments.get(channel, [])]
-            notes = [note for note in (fields.pop("message", None), recording.damage) if note]
+            copies = (f"the same sound as channel {at}" for at in range(channel) if inquiry.repeats(inquiries[at]))
+            notes = [note for note in (fields.pop("message", None), next(copies, None), recording.damage) if note]
             result = Result(
                 **self._stamp(entry),
                 **fields,
@@ -117,13 +119,13 @@ class Detector:
         return about | {"model": self.model_id, "classified_at": datetime.now(UTC)}
 
     def _answer(self, inquiry: Inquiry, conclusion: Conclusion) -> dict[str, Any]:
-        recording, verdict = inquiry.grid.recording, conclusion.verdict
+        verdict = conclusion.verdict
         codec, chain, confidence, scores = verdict.codec, list(verdict.chain), verdict.confidence, verdict.scores
         bandwidth_hz, message = inquiry.bandwidth_hz(), None
         if confidence < self.model.description.thresholds.named:
             message = f"the evidence is too weak; the likeliest is {display_name(codec)}, at {confidence:.0%}"
-            last = "g711" if inquiry.law else as_label(recording.container_codec)
-            codec, chain, confidence = UNKNOWN, [UNKNOWN, *[last] * (last not in (PCM, UNKNOWN))], scores[UNKNOWN]
+            certain = [last for last in chain[-1:] if last != UNKNOWN and scores[last] >= _CERTAIN]
+            codec, chain, confidence = UNKNOWN, [UNKNOWN, *certain], scores[UNKNOWN]
         elif codec == UNKNOWN:
             message = "it was coded, but with none of the codecs that this model knows"
         elif codec == PCM and _is_full_band(bandwidth_hz) and confidence > _FULL_BAND_PCM_CONFIDENCE:

@@ -24,7 +24,7 @@ class Ending:
 
     codec: str | None = None  # certainly the last
     odds_of_missing_it: float = 1.0  # that the model doesn't hear `codec` in the audio
-    odds_of_g711: float = 1.0
+    hints: tuple[tuple[str, float], ...] = ()  # the odds of other last codecs
 
 
 @dataclass(frozen=True)
@@ -111,11 +111,11 @@ class Judge:
 
     def __init__(self, chains: Chains, calibration: Calibration, ending: Ending) -> None:
         self.calibration = calibration
-        answers, odds = [], []
+        answers, odds, hints = [], [], dict(ending.hints)
         for chain in chains.chains:
             missed = ending.codec is not None and chain[-1:] != (ending.codec,)
             answers.append(tuple(with_last(chain, ending.codec)) if ending.codec else chain)
-            odds.append(ending.odds_of_missing_it if missed else ending.odds_of_g711 if chain[-1:] == ("g711",) else 1)
+            odds.append(ending.odds_of_missing_it if missed else hints.get(chain[-1] if chain else PCM, 1))
         self._answers = list(dict.fromkeys(answers))
         self._to_answer = _one_hot([self._answers.index(answer) for answer in answers], len(self._answers))
         self._first = np.array([LABELS.index(answer[0] if answer else PCM) for answer in self._answers])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codecdetect_core.audio.traces import Law, find_g711, measure_bandwidth
+from codecdetect_core.audio.traces import Law, find_decoders, find_g711, measure_bandwidth
 from codecdetect_core.evidence import Floats, Judge, Opinions, Verdict
 from codecdetect_core.listener import Listener
 from codecdetect_core.windows import Candidates, Grid, Window
@@ -40,14 +40,19 @@ class Inquiry:
         self.conclusion: Conclusion | None = None
         self.speech_s = 0.0
         self.law: Law | None = grid.recording.g711_law
+        self._decoders: tuple[str, ...] = ()
         self._kept: list[np.ndarray] = []
 
     @property
     def judge(self) -> Judge:
-        return self.listener.judge(self.grid.recording, holds_g711=self.law is not None)
+        return self.listener.judge(self.grid.recording, holds_g711=self.law is not None, decoders=self._decoders)
 
     def bandwidth_hz(self) -> float | None:
         return measure_bandwidth(np.stack(self._kept), self.grid.recording.sample_rate) if self._kept else None
+
+    def repeats(self, other: "Inquiry") -> bool:
+        """Whether this channel is a copy of the other, as far as they were heard."""
+        return bool(self._kept) and self.judged == other.judged and np.array_equal(self._kept, other._kept)
 
     def hear(self, windows: list[Window]) -> None:
         recording = self.grid.recording
@@ -60,6 +65,7 @@ class Inquiry:
             self._kept.append(window.samples)
             if self.law is None and self.listener.reads_traces and not recording.lossy:
                 self.law = find_g711(window.samples)
+                self._decoders = self._decoders or find_decoders(window.samples)
         # A long stretch of music has the odd window that passes for speech.
         is_speech = self.speech_s >= MIN_SPEECH_S and self.opinions.speech.mean() > 0.06
         self.conclusion = self._conclude(self.opinions) if is_speech else None

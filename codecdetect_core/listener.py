@@ -16,6 +16,7 @@ _WINDOWS_AT_ONCE = 8
 _TRANSPARENT_KBPS, _DESTRUCTIVE_KBPS = 60, 20
 # G.711 at 8 kHz nearly always keeps its 256 values, so their absence speaks against it.
 _ODDS_OF_ALTERED_G711 = 0.03
+_ODDS_OF_TRACE = 100.0  # short of proof: uncoded audio can have 13 or 14 bits too
 
 
 class Listener:
@@ -38,13 +39,14 @@ class Listener:
             log_probs.append(self.model.log_probs(features))
         return self.chains.opinions(np.concatenate(log_probs))
 
-    def judge(self, recording: Recording, *, holds_g711: bool) -> Judge:
+    def judge(self, recording: Recording, *, holds_g711: bool, decoders: tuple[str, ...]) -> Judge:
         """One that knows what the header and the sample values have already shown."""
         if holds_g711:
             return self._judge(Ending("g711"))
         if not recording.lossy:
             lacks_g711 = self.reads_traces and recording.sample_rate == 8000
-            return self._judge(Ending(odds_of_g711=_ODDS_OF_ALTERED_G711 if lacks_g711 else 1))
+            hints = [("g711", _ODDS_OF_ALTERED_G711)] * lacks_g711 + [(codec, _ODDS_OF_TRACE) for codec in decoders]
+            return self._judge(Ending(hints=tuple(hints)))
         kbps = recording.bitrate_kbps or _DESTRUCTIVE_KBPS
         odds = 0.5 if kbps > _TRANSPARENT_KBPS or not self.reads_traces else 1e-4 if kbps < _DESTRUCTIVE_KBPS else 0.02
         return self._judge(Ending(as_label(recording.container_codec), odds))

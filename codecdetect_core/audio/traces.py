@@ -39,6 +39,31 @@ def find_g711(samples: NDArray[np.float32]) -> Law | None:
     return best if errors[best] <= _ROUNDING else None
 
 
+# Decoders that leave the low bits empty, by their step. FFmpeg's own AMR decoders don't, so its absence proves nothing.
+_STEPS = {8: ("gsm_fr", "amr_nb"), 4: ("g726", "amr_wb")}
+_COMB, _NO_COMB, _FEWEST_PAIRS = 2.0, 1.25, 200
+
+
+def _combing(values: NDArray[np.int64]) -> float:
+    """How much more often two values are equal than one apart: about 1, unless only some values can occur."""
+    counts = np.bincount(values)[32:]  # small values are crowded together in any audio
+    return (counts @ (counts - 1) + _FEWEST_PAIRS) / (counts[1:] @ counts[:-1] + _FEWEST_PAIRS)
+
+
+def find_decoders(samples: NDArray[np.float32]) -> tuple[str, ...]:
+    """The codecs whose decoders give sample values like these, if nothing has touched them since."""
+    scaled = np.clip(samples * 32768, -32768, 32767)
+    values = scaled.astype(np.int64)
+    if (values != scaled).any() or values.max() < 64:
+        return ()
+    bits = int(np.bitwise_or.reduce(values[np.abs(values) < 32767]))
+    if not bits & 1:
+        return _STEPS.get(bits & -bits, ())
+    # IMA ADPCM moves by a few hundred possible steps, to anywhere.
+    is_ima = _combing(np.abs(np.diff(values))) > _COMB and _combing(np.abs(values)) < _NO_COMB
+    return ("ima_adpcm",) * bool(is_ima)
+
+
 _BAND_HZ = 62.5
 _DEPTH_DB = 62.0
 

@@ -24,7 +24,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 def pick(choices: Sequence[T], rng: np.random.Generator | None) -> T:
     """One at random, or the first when there is no generator."""
-    return choices[0] if rng is None else choices[rng.integers(len(choices))]
+    return choices[0] if rng is None else choices[int(rng.integers(len(choices)))]
 
 
 class CodecChoice(Settings):

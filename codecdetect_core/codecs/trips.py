@@ -13,7 +13,7 @@ from codecdetect_core.codecs.table import CODECS, Coding
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.labels import PCM
 
-Samples = NDArray[np.float32]
+Samples = NDArray[np.floating]
 # Silence after the clip pushes its last frames through the encoder's look-ahead.
 _FLUSH_S = 0.1
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from codecdetect_core.settings import Settings
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]  # float32 throughout
 
 RATE, HOP, FRAME, ORDER = 8000, 160, 320, 12
 LOW_BINS, HIGH_BINS = 160, 80

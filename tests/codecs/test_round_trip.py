@@ -77,7 +77,7 @@ def test_impossible_settings_are_explained(settings, message, speech):
 
 def test_a_missing_encoder_is_named_with_its_install_command(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(CodecDetectError, match="lpc10.*apt-get install sox"):
+    with pytest.raises(CodecDetectError, match=r"lpc10.*apt-get install sox"):
         encoders.require_encoders(["pcm", "lpc10"])
 
 

@@ -9,6 +9,7 @@ from codecdetect_core.models.folder import Calibration, Model
 from codecdetect_jobs.train.plan import Plan
 
 _MOST_GROUPS = 400
+_LEEWAY = 0.25  # of each setting's logarithm, around its default or that of the model that was fine-tuned
 
 
 def calibrate(model: Model, plan: Plan) -> tuple[Calibration, float]:
@@ -28,8 +29,10 @@ def calibrate(model: Model, plan: Plan) -> tuple[Calibration, float]:
                     truths.append(truth)
                     whole.append(count == len(opinions.speech))
     if not odds:
-        return Calibration(), float("nan")
+        return model.description.calibration, float("nan")
     mean_odds, is_true = np.array(odds), np.array(truths)
+
+    expected = np.array([model.description.calibration.scale, model.description.calibration.redundancy])
 
     def log_probs(values: np.ndarray) -> np.ndarray:
         calibration = Calibration(scale=values[0], redundancy=values[1])
@@ -37,8 +40,10 @@ def calibrate(model: Model, plan: Plan) -> tuple[Calibration, float]:
         return log_softmax(np.log(chains.prior) + strengths[:, None] * mean_odds, axis=1)
 
     def loss(values: np.ndarray) -> float:
-        return -logsumexp(log_probs(values), b=is_true, axis=1).mean()
+        # A few easy clips would otherwise justify any confidence.
+        straying = np.square(np.log(values / expected) / _LEEWAY).sum() / 2
+        return (straying - logsumexp(log_probs(values), b=is_true, axis=1).sum()) / len(is_true)
 
-    best = minimize(loss, [1.0, 0.5], bounds=[(0.05, 3), (0.02, 1)]).x.round(3)
+    best = minimize(loss, expected, bounds=[(0.05, 3), (0.02, 1)]).x.round(3)
     right = is_true[np.arange(len(is_true)), log_probs(best).argmax(1)]
     return Calibration(scale=best[0], redundancy=best[1]), float(right[whole].mean())

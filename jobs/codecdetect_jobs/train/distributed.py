@@ -36,7 +36,7 @@ def _work(config: dict[str, Any]) -> None:
                 ray.train.report(metrics, ray.train.Checkpoint.from_directory(folder) if rank == 0 else None)
 
 
-def fit_on_ray(plan: Plan, checkpoints: str, callbacks: Sequence[ray.train.UserCallback] = ()) -> tuple[bytes, Metrics]:
+def fit_on_ray(plan: Plan, checkpoints: str, callbacks: Sequence[Any] = ()) -> tuple[bytes, Metrics]:
     """The trained weights and the last epoch's metrics. The same plan goes on from its last checkpoint."""
     workers, resources = plan.recipe.training.workers, ray.cluster_resources()
     use_gpu = plan.recipe.training.gpu if plan.recipe.training.gpu is not None else resources.get("GPU", 0) >= workers

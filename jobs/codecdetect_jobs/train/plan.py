@@ -7,7 +7,7 @@ import numpy as np
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.labels import PCM
-from codecdetect_core.models.folder import SHIPPED, WEIGHTS, Description, Model, ModelClass, Targets
+from codecdetect_core.models.folder import SHIPPED, WEIGHTS, Calibration, Description, Model, ModelClass, Targets
 from codecdetect_core.settings import digest
 from codecdetect_jobs.recipe import Recipe
 from codecdetect_jobs.runner import parts
@@ -56,12 +56,13 @@ def make_plan(recipe: Recipe, features: str) -> Plan:
             raise CodecDetectError(
                 f"no clips are in the {split} split. Give the corpus more speakers, or a `split` column"
             )
-    start_weights = None
+    start_weights, calibration = None, Calibration()
     if recipe.training.start_from:
         base, uri = _base_model(recipe)
         if base.description.front_end != recipe.features:
             raise CodecDetectError(f"the model in {uri} was trained on other features than this recipe's")
         classes, start_weights = base.description.classes, storage.read_bytes(storage.join(uri, WEIGHTS))
+        calibration = base.description.calibration
     else:
         classes = tuple(
             ModelClass(chain=chain, bitrate_kbps=bitrate, prior=float(f"{count / dataset.counts.total():.4g}"))
@@ -81,6 +82,7 @@ def make_plan(recipe: Recipe, features: str) -> Plan:
         front_end=recipe.features,
         window_s=recipe.window_s,
         classes=classes,
+        calibration=calibration,
         thresholds=recipe.thresholds,
     )
     return Plan(recipe, run_name(recipe, features), dataset, description, Targets(exact, codec), start_weights)
