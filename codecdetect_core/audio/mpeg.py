@@ -34,7 +34,7 @@ _EXACT_UP_TO_BYTES = 8 << 20
 _DECODER_DELAY = 529
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _Kind:
     """What all frames of a stream share."""
 
