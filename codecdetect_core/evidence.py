@@ -14,6 +14,8 @@ Chain = tuple[str, ...]
 
 # No single window can rule anything out further than this, in nats: it may hold a click or a lost packet.
 _WORST_ODDS = -9.0
+# Added to the windows' own scatter, since a few of them can agree by chance.
+_USUAL_VARIANCE = 2.0
 # The first party's possible shares of a mixed channel.
 _SHARES = np.array([0.85, 0.5, 0.15])
 
@@ -45,6 +47,7 @@ class Verdict:
     confidence: float  # of the chain's first codec
     chain_confidence: float
     scores: dict[str, float]
+    lead: float  # over the nearest other chain, in standard errors: how little more windows could change it
     heard: int  # the model's own likeliest chain behind `chain`
 
     @property
@@ -137,13 +140,24 @@ class Judge:
         answers = heard @ self._to_answer
         codecs = answers @ self._to_first
         best = int((answers * (self._first == codecs.argmax())).argmax())
+        heard_best = int((heard * self._to_answer[:, best]).argmax())
+        rival = int((heard * (1 - self._to_answer[:, best])).argmax())
         return Verdict(
             chain=self._answers[best],
             confidence=min(1.0, float(codecs.max())),
             chain_confidence=float(answers[best]),
             scores=dict(zip(LABELS, np.minimum(answers @ self._contains, 1).tolist(), strict=True)),
-            heard=int((heard * self._to_answer[:, best]).argmax()),
+            lead=self._lead(opinions, weights, heard_best, rival),
+            heard=heard_best,
         )
+
+    def _lead(self, opinions: Opinions, weights: Floats, chain: int, rival: int) -> float:
+        total = float(weights.sum()) + 1e-9
+        margins = opinions.chain_odds[:, chain] - opinions.chain_odds[:, rival]
+        mean = weights @ margins / total
+        variance = (weights @ np.square(margins - mean) + _USUAL_VARIANCE) / total
+        head_start = (self._log_prior[chain] - self._log_prior[rival]) / self.calibration.strength(total)
+        return float((mean + head_start) / np.sqrt(variance / total))
 
     def codec_odds(self, opinions: Opinions) -> Floats:
         """(windows, labels): each window's log-likelihood ratio for each first codec."""

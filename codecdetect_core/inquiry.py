@@ -17,8 +17,10 @@ _MOST_SPEECH_S, _MOST_JUDGED_S, _MOST_READ_S = 30.0, 60.0, 190.0
 _PLACES_PER_WINDOW = 4  # tried in one round before settling for second-best windows
 _KEPT_WINDOWS = 3  # for the G.711 values and the bandwidth
 # Log-odds of two histories against one.
-_SUSPECTED, _ESTABLISHED = 0.0, 7.0
-_SECOND_WINDOWS, _SECOND_CONFIDENCE = 1.8, 0.9
+_ESTABLISHED = 7.0
+_SUSPECTED_PER_WINDOW = 0.25  # after the first look; a real second party goes on adding evidence
+_SECOND_WINDOWS, _SECOND_CONFIDENCE = 1.8, 0.5
+_SETTLED_LEAD = 2.5
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,11 @@ class Inquiry:
         is_speech = self.speech_s >= MIN_SPEECH_S and self.opinions.speech.mean() > 0.06
         self.conclusion = self._conclude(self.opinions) if is_speech else None
 
+    def _is_settled(self, verdict: Verdict) -> bool:
+        return verdict.chain_confidence >= self.listener.description.thresholds.sure or verdict.lead >= _SETTLED_LEAD
+
     def _conclude(self, opinions: Opinions) -> Conclusion:
-        judge, sure = self.judge, self.listener.description.thresholds.sure
+        judge, window_s = self.judge, self.listener.description.window_s
         weights = opinions.speech * (opinions.speech > 0.3)
         mixture = judge.mixture(opinions, weights)
         minor = weights * (1 - mixture.in_major)
@@ -79,12 +84,11 @@ class Inquiry:
             first, second = judge.verdict(opinions, weights - minor), judge.verdict(opinions, minor)
             if second.codec != first.codec and second.confidence >= _SECOND_CONFIDENCE:
                 is_clear = weights.sum() - 2 * minor.sum() > 1.5 * np.sqrt(weights.sum())  # which of them says more
-                return Conclusion(first, weights - minor, second, is_clear and first.chain_confidence >= sure)
+                return Conclusion(first, weights - minor, second, is_clear and self._is_settled(first))
         verdict = judge.verdict(opinions, weights)
-        heard_enough = weights.sum() * self.listener.description.window_s >= 0.75 * _FIRST_LOOK_S
-        return Conclusion(
-            verdict, weights, None, heard_enough and verdict.chain_confidence >= sure and mixture.log_odds < _SUSPECTED
-        )
+        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(0, weights.sum() - _FIRST_LOOK_S / window_s)
+        heard_enough = weights.sum() * window_s >= 0.75 * _FIRST_LOOK_S
+        return Conclusion(verdict, weights, None, heard_enough and self._is_settled(verdict) and not is_suspect)
 
     def wanted(self, first_look: int) -> int:
         """How many more windows to judge: half as many again each round, and none when it is settled."""

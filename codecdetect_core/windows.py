@@ -13,7 +13,7 @@ from codecdetect_core.audio.speech import Activity, measure_activity
 
 _BLOCK_S = 1.3  # read at each place: enough to tell syllables from a steady sound
 # Calls open with ringing and prompts, so the first look starts after them.
-_OPENING_SHARE, _LONG_CALL_S = 0.12, 30.0
+_OPENING_SHARE, _LONG_CALL_S, _PLACES_BEFORE_OPENING = 0.15, 30.0, 90
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_SPARES = 48
 _PAUSE_DB = 22.0  # this far below the speech, a window is a pause
@@ -70,14 +70,15 @@ class Grid:
         ]
 
     def places(self, first_look: int) -> Iterator[int]:
-        """Every block once: `first_look` of them evenly spread, then always into the widest gaps."""
-        opening = _OPENING_SHARE * (self.recording.duration_s > _LONG_CALL_S)
-        even = (opening + (1 - opening) * (place + 0.5) / first_look for place in range(first_look))
+        """Every block once: `first_look` of them evenly spread, then into the widest gaps. The opening comes late."""
+        duration_s = self.recording.duration_s
+        opening = min(_OPENING_SHARE, _LONG_CALL_S / duration_s) * (duration_s > _LONG_CALL_S)
+        even = ((place + 0.5) / first_look for place in range(first_look))
         scattered = (place * _GOLDEN % 1 for place in range(1, 3 * self.blocks))
+        later = itertools.chain(even, itertools.islice(scattered, _PLACES_BEFORE_OPENING))
+        shares = itertools.chain((opening + (1 - opening) * share for share in later), scattered)
         seen = set()
-        for block in itertools.chain(
-            (int(share * self.blocks) for share in itertools.chain(even, scattered)), range(self.blocks)
-        ):
+        for block in itertools.chain((int(share * self.blocks) for share in shares), range(self.blocks)):
             if block < self.blocks and block not in seen:
                 seen.add(block)
                 yield block

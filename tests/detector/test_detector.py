@@ -73,6 +73,11 @@ def test_channels_are_judged_apart(detector):
     ]
 
 
+def test_a_copied_channel_is_marked(detector):
+    first, second = detector.classify_samples(np.column_stack([call("g729")] * 2), 8000)
+    assert (first.message, second.message, second.codec) == (None, "the same sound as channel 0", "g729")
+
+
 @pytest.mark.parametrize("kind", sounds.SOUNDS)
 @pytest.mark.parametrize("seconds", [3, 120])
 def test_tones_noise_and_music_are_no_speech(detector, kind, seconds):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from codecdetect_core import round_trip
-from codecdetect_core.audio.traces import find_g711, measure_bandwidth
+from codecdetect_core.audio.traces import find_decoders, find_g711, measure_bandwidth
 from codecdetect_core.codecs.choice import CodecChoice
 from codecdetect_core.codecs.trips import resample, round_trips
 from codecdetect_core.features.detector import HIGH_BAND, LEVEL, LOW_BAND, RESIDUAL, DetectorFrontEnd
@@ -66,6 +66,16 @@ def test_g711_is_proved_after_a_change_of_gain(law, gain_db):
 @given(st.floats(-70, 0), st.sampled_from([1, 4, 8, 16, 256]))
 def test_quiet_or_coarse_pcm_is_not_g711(gain_db, step):
     assert find_g711(rounded(SPEECH[:5120] * 10 ** (gain_db / 20), step)) is None
+
+
+@pytest.mark.parametrize("codec", ["gsm_fr", "amr_nb", "g726", "ima_adpcm"])
+def test_untouched_samples_hint_at_their_decoder(codec):
+    assert codec in find_decoders(round_trip(SPEECH, 8000, codec)[:5120])
+
+
+@pytest.mark.parametrize(("codec", "gain"), [("pcm", 1), ("pcm", 0.02), ("g729", 1), ("gsm_fr", 1.3), ("g711", 0.7)])
+def test_other_samples_hint_at_no_decoder(codec, gain):
+    assert find_decoders(rounded(round_trip(SPEECH, 8000, codec)[:5120] * gain)) == ()
 
 
 @pytest.mark.parametrize("rate", [16000, 48000])
