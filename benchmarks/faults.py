@@ -9,6 +9,7 @@ The rerun is submitted in the same way, unless a run has finished; then it only 
 """
 
 import argparse
+import itertools
 import os
 import random
 import subprocess
@@ -140,7 +141,8 @@ class Rig:
         finally:
             for run in runs:
                 run.kill()
-        assert stored_rows(output) == self.expected, f"{output} differs from the clean run"
+        for row, expected in itertools.zip_longest(stored_rows(output), self.expected):
+            assert row == expected, f"{output} has\n{row}\nwhere the clean run has\n{expected}"
         met = self.proxy.counts - before
         cuts = sum(count for kind, count in met.items() if kind.startswith("cut"))
         statuses = [run.returncode for run in runs]

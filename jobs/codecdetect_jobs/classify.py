@@ -99,12 +99,11 @@ class Classifier:
             results = self._results(detector, item)
         except RecordingError as error:
             results = [detector.error_result(item.entry, error)]
-        except CodecDetectError:
+        except (CodecDetectError, ImportError):  # these would fail every recording
             raise
-        except Exception as error:
+        except Exception as error:  # the worker may be at fault rather than the recording, so the next run tries again
             message = f"{item.entry.path}: reading it failed unexpectedly ({error!r})"
-            kind = "transient" if isinstance(error, MemoryError | OSError) else "crashed"
-            results = [detector.error_result(item.entry, RecordingError(message, kind))]  # type: ignore[arg-type]
+            results = [detector.error_result(item.entry, RecordingError(message, "transient"))]
         return [_as_row(result) | item.columns for result in results]
 
     def _results(self, detector: Detector, item: Item) -> list[Result]:

@@ -158,8 +158,11 @@ def test_a_fault_in_reading_one_recording_costs_its_own_row(call, monkeypatch):
     ((crashed,),) = Classifier()([Item(entry, failure=RecordingError("it crashed the decoder", "crashed"))])
     monkeypatch.setattr(Detector, "classify", lambda *_, **__: 1 / 0)
     ((failed,),) = Classifier()([Item(entry)])
-    assert [(row["path"], row["error_kind"]) for row in (crashed, failed)] == [(entry.path, "crashed")] * 2
+    assert (crashed["path"], crashed["error_kind"], failed["error_kind"]) == (entry.path, "crashed", "transient")
     assert "ZeroDivisionError" in failed["message"]
+    monkeypatch.setattr(Detector, "classify", lambda *_, **__: __import__("a_missing_decoder"))
+    with pytest.raises(ImportError):
+        Classifier()([Item(entry)])
 
 
 def test_printing_one_local_file_loads_nothing_heavy(call):
