@@ -86,11 +86,10 @@ class Detector:
             inquiries = [Inquiry(self._listener, grid) for _ in range(recording.channels)]
         segments: dict[int, list[Segment]] = {}
         if timeline:
-            judges = {channel: inquiry.judge for channel, inquiry in enumerate(inquiries) if inquiry.conclusion}
-            for channel, (odds, weights) in scan(self._listener, grid, judges).items():
-                segments[channel] = segment(
-                    odds, weights, judges[channel], grid, self.model.description.thresholds.named
-                )
+            codecs = {at: each.conclusion.verdict.codec for at, each in enumerate(inquiries) if each.conclusion}
+            judges, named = {at: inquiries[at].judge for at in codecs}, self.model.description.thresholds.named
+            for at, (odds, weights) in scan(self._listener, grid, judges).items():
+                segments[at] = segment(odds, weights, judges[at], grid, main=codecs[at], named=named)
         findings = []
         for channel, inquiry in enumerate(inquiries):
             fields = self._answer(inquiry, inquiry.conclusion) if inquiry.conclusion else _no_speech(inquiry)

@@ -14,6 +14,8 @@ _BLOCKS_AT_ONCE = 4
 # A change has to earn this much evidence, in nats, and no window gives more than the second figure.
 _CHANGE_COST, _MOST_PER_WINDOW = 6.0, 6.0
 _PAUSE_WEIGHT = 0.3
+# For the channel's own codec, in each window, so that a stretch isn't split off for sounding like its relative.
+_HEAD_START = 0.5
 
 
 def scan(listener: Listener, grid: Grid, judges: dict[int, Judge]) -> dict[int, tuple[Floats, Floats]]:
@@ -52,16 +54,16 @@ def _best_path(scores: Floats) -> list[int]:
     return path[::-1]
 
 
-def segment(odds: Floats, weights: Floats, judge: Judge, grid: Grid, named: float) -> list[Segment]:
+def segment(odds: Floats, weights: Floats, judge: Judge, grid: Grid, *, main: str, named: float) -> list[Segment]:
     """Stretches that tile the recording. Pauses have no weight, so they join a neighbour."""
+    head_start = _HEAD_START * (np.array(LABELS) == main)
     scores = (odds - odds.max(1, keepdims=True)) * judge.calibration.scale
-    path = _best_path(np.maximum(scores, -_MOST_PER_WINDOW) * weights[:, None])
+    path = _best_path((np.maximum(scores, -_MOST_PER_WINDOW) + head_start) * weights[:, None])
 
-    def judged(indices: list[int]) -> tuple[str, float]:
+    def codec_of(indices: list[int]) -> str:
         probs = judge.codec_probs(odds[indices], weights[indices])
-        return (
-            (LABELS[probs.argmax()], float(probs.max())) if probs.max() >= named else (UNKNOWN, 1 - float(probs.max()))
-        )
+        codec = main if LABELS[path[indices[0]]] == main else LABELS[probs.argmax()]
+        return codec if probs.max() >= named else UNKNOWN
 
     def boundary_s(index: int) -> float:
         if index in (0, grid.count):
@@ -70,9 +72,8 @@ def segment(odds: Floats, weights: Floats, judge: Judge, grid: Grid, named: floa
 
     runs = [list(run) for _, run in itertools.groupby(range(len(path)), path.__getitem__)]
     segments = []
-    for codec, alike in itertools.groupby(runs, lambda run: judged(run)[0]):
+    for codec, alike in itertools.groupby(runs, codec_of):
         indices = [index for run in alike for index in run]
-        segments.append(
-            Segment(boundary_s(indices[0]), boundary_s(indices[-1] + 1), codec, round(judged(indices)[1], 4))
-        )
+        confidence = float(judge.codec_probs(odds[indices], weights[indices])[LABELS.index(codec)])
+        segments.append(Segment(boundary_s(indices[0]), boundary_s(indices[-1] + 1), codec, round(confidence, 4)))
     return segments

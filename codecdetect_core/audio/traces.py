@@ -47,7 +47,7 @@ _COMB, _NO_COMB, _FEWEST_PAIRS = 2.0, 1.25, 200
 def _combing(values: NDArray[np.int64]) -> float:
     """How much more often two values are equal than one apart: about 1, unless only some values can occur."""
     counts = np.bincount(values)[32:]  # small values are crowded together in any audio
-    return (counts @ (counts - 1) + _FEWEST_PAIRS) / (counts[1:] @ counts[:-1] + _FEWEST_PAIRS)
+    return float((counts @ (counts - 1) + _FEWEST_PAIRS) / (counts[1:] @ counts[:-1] + _FEWEST_PAIRS))
 
 
 def find_decoders(samples: NDArray[np.float32]) -> tuple[str, ...]:

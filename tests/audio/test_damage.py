@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from codecdetect_core.audio import ArrayRecording, open_recording
+from codecdetect_core.audio import ArrayRecording, mpeg, open_recording
 from codecdetect_core.errors import RecordingError
 from tests.audio.recordings import FORMATS, encoded, ffmpeg, opened, read_all, speech, written
 from tests.audio.test_formats import shorten, sphere
@@ -67,6 +67,12 @@ def test_a_hole_costs_only_its_own_stretch(name):
     assert recording.duration_s > 11
     assert np.array_equal(samples[:sure], whole[:sure])
     assert samples[-sure:].std() == pytest.approx(whole[-sure:].std(), rel=0.1)
+
+
+def test_an_mp3_stays_whole_when_two_threads_each_describe_its_stream():
+    with opened(ffmpeg(written(speech()), "-b:a 32k", "a.mp3")) as recording:
+        mpeg._kind.cache_clear()  # what the loser of that race sees
+        assert recording.read(40_000, 8000).any() and recording.damage is None
 
 
 def test_joined_mp3_files_are_read_to_the_end():

@@ -31,7 +31,7 @@ SMALL = {
     "conditions.0.copies": 12,
     "training.workers": 2,
     "training.batch_size": 16,
-    "training.epochs": 10,
+    "training.epochs": 5,
 }
 
 
