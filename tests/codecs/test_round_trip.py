@@ -64,7 +64,7 @@ def test_channels_are_coded_apart_and_int16_is_accepted(speech):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"codec": "amr_bn"}, "amr_nb"),
+        ({"codec": "spex"}, "Did you mean speex"),
         ({"codec": "amr", "bitrate_kbps": 9}, "4.75, 5.15"),
         ({"codec": "mp3", "dtx": True}, "no DTX"),
         ({"codec": "unknown"}, "nothing encodes"),

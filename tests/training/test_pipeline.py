@@ -119,7 +119,7 @@ def test_fine_tuning_learns_the_users_labels_and_keeps_the_other_codecs(ray, tmp
     (tmp_path / "calls.csv").write_text("\n".join(rows))
     small = {
         "corpora.0.path": str(tmp_path / "calls.csv"),
-        "corpora.0.copies": 3,
+        "corpora.0.copies": 6,
         "corpora.1.synthetic_speakers": 3,
         "corpora.1.synthetic_seconds": 6,
     }
