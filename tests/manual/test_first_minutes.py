@@ -98,3 +98,7 @@ def test_the_wheel_classifies_without_the_extras_or_any_system_program(home, tmp
         env={"PYTHONPATH": str(tmp_path / "site"), "PATH": ""},
     )
     assert json.loads(printed)["chain"] == ["g729", "mp3"]
+
+    training = [sys.executable, "-c", start, "run", ROOT / "recipes/demo.toml", "--output", tmp_path / "out"]
+    refused = subprocess.run(training, env={"PYTHONPATH": str(tmp_path / "site")}, capture_output=True, text=True)
+    assert refused.returncode == 2 and "codecdetect[train]" in refused.stderr and "Traceback" not in refused.stderr

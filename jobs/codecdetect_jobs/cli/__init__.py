@@ -25,6 +25,9 @@ def main() -> None:
 
         typer.echo("codecdetect: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         raise SystemExit(2) from None
+    except ModuleNotFoundError as error:
+        typer.echo(f"codecdetect: this command needs {error.name}. Run: pip install 'codecdetect[train]'", err=True)
+        raise SystemExit(2) from None
     except Exception:
         traceback.print_exc()
         raise SystemExit(2) from None
