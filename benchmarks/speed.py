@@ -101,7 +101,7 @@ def _spark_cpu_s() -> float:
 
 def interfaces(detector: Detector, paths: list[str], folder: Path) -> Iterator[Row]:
     """Start-up is taken out by subtracting a short run from a long one."""
-    copies = {"few": 2, "many": 2 + 3000 // len(paths)}
+    copies = {"few": 2, "many": 2 + 600 // len(paths)}
     for name, count in copies.items():
         (folder / name).mkdir()
         for index, path in enumerate(paths * count):

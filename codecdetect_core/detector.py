@@ -24,7 +24,8 @@ from codecdetect_core.windows import Grid
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
 # The model hears nothing above 8 kHz, where high-rate MP3, AAC and Opus leave most of their traces.
-_FULL_BAND_HZ, _FULL_BAND_PCM_CONFIDENCE = 8600, 0.5
+_FULL_BAND_HZ, _FULL_BAND_CONFIDENCE = 8600, 0.5
+_DOUBTED_IN_FULL_BAND = (PCM, "g722")  # what it takes them for
 _CERTAIN = 0.9
 
 
@@ -94,7 +95,7 @@ class Detector:
         for channel, inquiry in enumerate(inquiries):
             fields = self._answer(inquiry, inquiry.conclusion) if inquiry.conclusion else _no_speech(inquiry)
             if _is_full_band(fields.get("bandwidth_hz")):
-                segments[channel] = [_doubting_pcm(each) for each in segments.get(channel, [])]
+                segments[channel] = [_doubted(each) for each in segments.get(channel, [])]
             copies = (f"the same sound as channel {at}" for at in range(channel) if inquiry.repeats(inquiries[at]))
             notes = [note for note in (fields.pop("message", None), next(copies, None), recording.damage) if note]
             result = Result(
@@ -127,9 +128,9 @@ class Detector:
             codec, chain, confidence = UNKNOWN, [UNKNOWN, *certain], scores[UNKNOWN]
         elif codec == UNKNOWN:
             message = "it was coded, but with none of the codecs that this model knows"
-        elif codec == PCM and _is_full_band(bandwidth_hz) and confidence > _FULL_BAND_PCM_CONFIDENCE:
+        elif codec in _DOUBTED_IN_FULL_BAND and _is_full_band(bandwidth_hz) and confidence > _FULL_BAND_CONFIDENCE:
             message = "full-band audio can hide MP3, AAC or Opus at a high bit rate"
-            confidence = scores[PCM] = _FULL_BAND_PCM_CONFIDENCE
+            confidence = scores[codec] = _FULL_BAND_CONFIDENCE
         return {
             "status": "ok",
             "codec": codec,
@@ -162,8 +163,8 @@ def _is_full_band(bandwidth_hz: float | None) -> bool:
     return bandwidth_hz is not None and bandwidth_hz > _FULL_BAND_HZ
 
 
-def _doubting_pcm(stretch: Segment) -> Segment:
-    most = _FULL_BAND_PCM_CONFIDENCE if stretch.codec == PCM else 1
+def _doubted(stretch: Segment) -> Segment:
+    most = _FULL_BAND_CONFIDENCE if stretch.codec in _DOUBTED_IN_FULL_BAND else 1
     return replace(stretch, confidence=min(stretch.confidence, most))
 
 

@@ -12,7 +12,7 @@ from codecdetect_core.windows import Grid, Window
 
 _BLOCKS_AT_ONCE = 4
 # A change has to earn this much evidence, in nats, and no window gives more than the second figure.
-_CHANGE_COST, _MOST_PER_WINDOW = 6.0, 6.0
+_CHANGE_COST, _MOST_PER_WINDOW = 5.0, 6.0
 _PAUSE_WEIGHT = 0.3
 # For the channel's own codec, in each window, so that a stretch isn't split off for sounding like its relative.
 _HEAD_START = 0.5

@@ -59,7 +59,7 @@ class Calibration(Settings):
 class Thresholds(Settings):
     sure: float = 0.97  # stop reading at this confidence
     named: float = 0.35  # below it, the answer is `unknown`
-    bitrate: float = 0.5  # below it, given the codec, the bit rate is null
+    bitrate: float = 0.4  # below it, given the codec, the bit rate is null
 
 
 class Description(Settings):
