@@ -122,9 +122,9 @@ def test_the_timeline_finds_a_splice_and_tiles_the_recording(detector):
     assert [segment.codec for segment in detector.classify_samples(samples, 8000, timeline=True)[0].segments] == [
         "g723_1"
     ]
-    samples[9 * 8000 : 12 * 8000] = call("gsm_fr", 3)
+    samples[9 * 8000 : 12 * 8000] = call("mp3", 3, bitrate_kbps=8)
     segments = detector.classify_samples(np.pad(samples, (0, 40_000)), 8000, timeline=True)[0].segments
-    assert [segment.codec for segment in segments] == ["g723_1", "gsm_fr", "g723_1"]
+    assert [segment.codec for segment in segments] == ["g723_1", "mp3", "g723_1"]
     assert [segment.start_s for segment in segments] == pytest.approx([0, 9, 12], abs=1)
     assert [segment.end_s for segment in segments] == [segments[1].start_s, segments[2].start_s, 25]
 
