@@ -151,7 +151,7 @@ def draw_pictures(detector: Detector, scored: dict[str, Scored], folder: Path) -
     by_length.set(xlabel="Clip length (s), pauses included", ylabel="Right (%)", title="By length")
     by_snr.set(xlabel="SNR (dB)", xticks=SNRS_DB, title="By noise: Sharma's nine conditions, 3 s")
     for axes in (by_length, by_snr):
-        axes.set_ylim(top=100.5)
+        axes.set_ylim(axes.get_ylim()[0] - 3, 100.5)  # room for the legend
         axes.legend(frameon=False, loc="lower right")
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)

@@ -119,7 +119,9 @@ def test_fine_tuning_learns_the_users_labels_and_keeps_the_other_codecs(ray, tmp
     (tmp_path / "calls.csv").write_text("\n".join(rows))
     small = {
         "corpora.0.path": str(tmp_path / "calls.csv"),
-        "corpora.0.copies": 6,
+        "corpora.0.copies": 12,
+        "training.epochs": 4,
+        "training.learning_rate": 0.001,
         "corpora.1.synthetic_speakers": 3,
         "corpora.1.synthetic_seconds": 6,
     }
@@ -128,5 +130,5 @@ def test_fine_tuning_learns_the_users_labels_and_keeps_the_other_codecs(ray, tmp
     shipped, tuned = Detector(), Detector(tmp_path / "out/model")
     before, after = (each.classify_samples(trunk(70), 8000)[0] for each in (shipped, tuned))
     assert after.codec == "unknown" and after.scores["unknown"] > before.scores["unknown"]
-    assert tuned.classify_samples(round_trip(speak(71, 8)[::2], 8000, "g729"), 8000)[0].codec == "g729"
+    assert tuned.classify_samples(round_trip(speak(71, 8)[::2], 8000, "g723_1"), 8000)[0].codec == "g723_1"
     assert str(tmp_path) not in json.dumps(json.loads((tmp_path / "out/model/recipe.json").read_text()))
