@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -68,6 +68,14 @@ class Recording(ABC):
         finally:
             if self._source:
                 self._source.raise_failure()
+
+    def read_many(self, starts: Sequence[int], count: int) -> Samples:
+        """`count` frames from each start, shaped (len(starts), count, channels). Outside the recording is silence."""
+        blocks = np.zeros((len(starts), count, self.channels), np.float32)
+        for block, start in zip(blocks, starts, strict=True):
+            samples = self.read(start, count)
+            block[max(-start, 0) :][: len(samples)] = samples
+        return blocks
 
     def close(self) -> None:  # noqa: B027 - most readers hold nothing
         """Frees the decoder. The file stays open."""
