@@ -25,9 +25,9 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.faults_proxy import Proxy
-from benchmarks.faults_servers import SeaweedFS, standalone_spark, stay_on_loopback
-from benchmarks.scale_calls import make_call
+from benchmarks.calls import make_call
+from benchmarks.proxy import Proxy
+from benchmarks.servers import SeaweedFS, standalone_spark, stay_on_loopback
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.storage.s3_client import client

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.faults_proxy import Proxy
-from benchmarks.faults_servers import SeaweedFS, stay_on_loopback
-from benchmarks.scale_calls import STORED_AS, make_call
+from benchmarks.calls import STORED_AS, make_call
+from benchmarks.proxy import Proxy
+from benchmarks.servers import SeaweedFS, stay_on_loopback
 from codecdetect_core import storage
 from codecdetect_core.storage.s3_client import client
 from codecdetect_jobs.classify import Job

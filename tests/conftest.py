@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.faults_servers import moto_server, stay_on_loopback
+from benchmarks.servers import moto_server, stay_on_loopback
 
 stay_on_loopback()
 # Spark's and Ray's workers unpickle what the tests define.

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.scale_calls import make_call
+from benchmarks.calls import make_call
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import os
 from contextlib import ExitStack
 
 from benchmarks import scale
+from benchmarks.calls import make_call
 from benchmarks.faults import Rig, cluster_rig
-from benchmarks.faults_proxy import Proxy
-from benchmarks.scale_calls import make_call
+from benchmarks.proxy import Proxy
 
 
 def test_local_runs_survive_kills_rivals_and_a_bad_network(s3_prefix, tmp_path):

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from benchmarks.faults_proxy import Proxy
-from benchmarks.faults_servers import free_port
+from benchmarks.proxy import Proxy
+from benchmarks.servers import free_port
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError, RecordingError
 from codecdetect_core.storage import StorageError, s3
