@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-
-import numpy as np
+from typing import Literal
 
 from codecdetect_core.audio.encodings import SAMPLE_WIDTHS, Samples, unpack
 from codecdetect_core.audio.recording import UNDECODABLE_PART, Recording
@@ -15,6 +14,9 @@ from codecdetect_core.audio.source import Source
 SPEECH_WARM_UP = 4000
 # Bytes and samples of a frame.
 _SPEECH_FRAMES = {"gsm": (33, 160), "gsm_ms": (65, 320), "adpcm_g722": (1, 2), "g729": (10, 80)}
+# GSM 06.10 states the largest value of its excitation: the two bytes of a block that hold the first, and its 64 levels.
+_GSM_MAXIMA: dict[str, tuple[int, Literal["big", "little"]]] = {"gsm": (6, "big"), "gsm_ms": (5, "little")}
+_GSM_MAXIMA_DB = [20 * math.log10(step if step <= 16 else 2 ** (step / 8 + 2)) for step in range(1, 65)]
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,27 @@ class BlockRecording(Recording):
             self.bitrate_kbps = round(codec.block_bytes * 8 * sample_rate / codec.block_frames / channels / 1000, 1)
             if (self.encoding, self.bitrate_kbps) == ("g723_1", 6.4):
                 self.bitrate_kbps = 6.3  # the rest is padding
+        self._shows_level = codec.encoding in _GSM_MAXIMA
 
-    def _read(self, start: int, stop: int) -> Samples:
+    def _stretch(self, start: int, count: int) -> tuple[bytes, int]:
+        """The whole blocks of a stretch and its warm-up, and how many of their frames lie before it."""
         codec = self._codec
         first = max(start - codec.warm_up_frames, 0) // codec.block_frames
-        count = math.ceil(stop / codec.block_frames) - first
-        stored = self._read_at(self._offset + first * codec.block_bytes, count * codec.block_bytes)
-        samples = codec.decode(stored[: len(stored) - len(stored) % codec.block_bytes]).reshape(-1, self.channels)
-        skip = start - first * codec.block_frames
-        block = samples[skip : skip + stop - start]
-        if len(block) < stop - start:
+        blocks = math.ceil((start + count) / codec.block_frames) - first
+        stored = self._read_at(self._offset + first * codec.block_bytes, blocks * codec.block_bytes)
+        return stored[: len(stored) - len(stored) % codec.block_bytes], start - first * codec.block_frames
+
+    def _coded_level(self, start: int, count: int) -> float:
+        stored, skip = self._stretch(start, count)
+        (offset, order), size = _GSM_MAXIMA[self.encoding], self._codec.block_bytes
+        places = range(skip // self._codec.block_frames * size + offset, len(stored), size)
+        levels = [_GSM_MAXIMA_DB[int.from_bytes(stored[at : at + 2], order) >> 7 & 63] for at in places]
+        return sum(levels) / max(len(levels), 1)
+
+    def _fill(self, block: Samples, start: int) -> None:
+        stored, skip = self._stretch(start, len(block))
+        samples = self._codec.decode(stored).reshape(-1, self.channels)
+        samples = samples[skip : skip + len(block)]
+        block[: len(samples)] = samples
+        if len(samples) < len(block):
             self.note_damage(UNDECODABLE_PART)
-            block = np.pad(block, ((0, stop - start - len(block)), (0, 0)))
-        return self._finite(block) if codec.encoding.startswith("pcm_f") else block

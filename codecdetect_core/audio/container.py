@@ -3,12 +3,10 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from itertools import chain, islice
 from typing import NoReturn
 
 import av
-import numpy as np
 
 from codecdetect_core.audio import amr, ffmpeg
 from codecdetect_core.audio.cuts import is_chained_ogg
@@ -18,6 +16,7 @@ from codecdetect_core.audio.source import Source, View
 from codecdetect_core.errors import RecordingError
 
 _WARM_UP_S = 0.5
+_CELT_WARM_UP_S = 0.24  # leaves errors 60 dB down; Opus's other modes predict from the past, and need it all
 _CLOCK_JITTER_S = 0.1  # a larger step in the timestamps is a pause in which nothing was sent
 _COUNTED_UP_TO_S = 1200
 _MAX_READ_ERRORS = 100
@@ -56,7 +55,7 @@ class _Track(SequentialRecording):
             named = encoding_name or f"the sound track of this {demuxer} file"
             raise RecordingError(f"there is no decoder for its encoding ({named})", "unsupported")
         self.encoding, self.damage = codec.codec.canonical_name, None
-        self._tick_s = self._stream.time_base or Fraction(1, codec.sample_rate or 1)
+        self._tick_s = float(self._stream.time_base or 1 / (codec.sample_rate or 1))
         promised_s, stated_bit_rate = self._promised_s(), codec.bit_rate
 
         # Headers can be wrong about the rate and channels, as with HE-AAC, so the first decoded frame decides.
@@ -67,6 +66,8 @@ class _Track(SequentialRecording):
         super().__init__(self.encoding, frame.sample_rate, frame.layout.nb_channels, source)
         self.damage = damage
         self._origin = frame.pts or 0
+        self._overlap_s = frame.samples / frame.sample_rate if (self.encoding, codec.profile) == ("aac", "LC") else None
+        self._is_one_opus_stream = self.encoding == "opus" and (codec.extradata or b"")[18:19] == b"\0"
         # Counting samples from the start is always right, but slow. The timestamps serve where they can be trusted.
         short = (promised_s or 0) <= _COUNTED_UP_TO_S
         self._seeks = not (
@@ -80,7 +81,7 @@ class _Track(SequentialRecording):
         if not self._seeks:
             self._decode_through_s = math.inf
         # Some formats count their length from time zero, though their sound starts later.
-        missing_s = (promised_s or 0) - float(max(self._origin, 0) * self._tick_s) - self.duration_s
+        missing_s = (promised_s or 0) - max(self._origin, 0) * self._tick_s - self.duration_s
         if promised_s and missing_s > 1 and demuxer not in _ESTIMATED_LENGTH:
             self.damage = None
             self.note_promised_length(self.duration_s + missing_s)
@@ -120,7 +121,7 @@ class _Track(SequentialRecording):
 
     def _promised_s(self) -> float | None:
         if self._stream.duration:
-            return float(self._stream.duration * self._tick_s)
+            return self._stream.duration * self._tick_s
         # Matroska gives the length of the whole only, which a picture or another track may outlast.
         whole = self._container.duration
         return whole / av.time_base if whole and len(self._container.streams) == 1 else None
@@ -151,15 +152,21 @@ class _Track(SequentialRecording):
             except (av.FFmpegError, IndexError):  # PyAV raises IndexError when damage looks like a new stream
                 self.note_damage(UNDECODABLE_PART)
 
+    def _warm_up_s(self, packet: av.Packet) -> float:
+        """How long a decoder that starts with this packet must run before its output is right."""
+        if self._overlap_s:
+            return self._overlap_s + 2 * self._tick_s  # timestamps may be rounded
+        return _CELT_WARM_UP_S if self._is_one_opus_stream and memoryview(packet)[0] >= 0x80 else _WARM_UP_S
+
     def _packets_from(self, seconds: float) -> Iterator[av.Packet]:
         """Packets from early enough to warm the decoder up by `seconds`."""
-        warm_from = self._origin + int((seconds - _WARM_UP_S) / self._tick_s)
+        target = self._origin + int((seconds - _WARM_UP_S) / self._tick_s)
         # A demuxer may land after its target, or at the very end. Then it is asked for an earlier place.
         for margin_s in (0, 2, 30):
             if not self._seeks or seconds <= _WARM_UP_S + margin_s:
                 break
             try:
-                self._container.seek(warm_from - int(margin_s / self._tick_s), stream=self._stream)
+                self._container.seek(target - int(margin_s / self._tick_s), stream=self._stream)
             except (av.FFmpegError, OverflowError):
                 continue
             packets = self._packets()
@@ -168,10 +175,10 @@ class _Track(SequentialRecording):
                 # FFmpeg lands at the start of a page, but may stamp it with the time of a packet further in.
                 page = first.pos
                 first = next((packet for packet in packets if packet.pos != page), None)
-            if first is None or first.pts is None or first.pts > warm_from + _WARM_UP_S / 2 / self._tick_s:
+            if first is None or first.pts is None or first.pts > target + _WARM_UP_S / 2 / self._tick_s:
                 continue
             for packet in packets:
-                if packet.pts is None or packet.pts > warm_from:
+                if packet.pts is None or (packet.pts - self._origin) * self._tick_s > seconds - self._warm_up_s(packet):
                     yield from chain([first, packet], packets)
                     return
                 first = packet
@@ -192,14 +199,13 @@ class _Track(SequentialRecording):
 
     def _pieces_from(self, start: int) -> Iterator[Piece]:
         packets = self._packets_from(start / self.sample_rate)
-        position = None
+        position, jitter = None, _CLOCK_JITTER_S * self.sample_rate
         for frame in self._decode(packets):
             if frame.sample_rate != self.sample_rate:
                 self.note_damage("its sample rate changes part-way, and only the first rate's sound was read")
                 continue
             # Timestamps are rounded, so they place the first frame and the pauses, and counting does the rest.
             stamped = self._position(frame.pts) if self._seeks and frame.pts is not None else 0
-            jitter = _CLOCK_JITTER_S * self.sample_rate
             if position is None or position + jitter < stamped < (self.frames or math.inf):
                 position = stamped
             yield position, ffmpeg.with_channels(ffmpeg.samples_of(frame), self.channels)
@@ -219,7 +225,9 @@ class _Tracks(Recording):
         for track in self._tracks:
             track.close()
 
-    def _read(self, start: int, stop: int) -> Samples:
-        blocks = [track.read(start, stop - start) for track in self._tracks]
-        self.damage = next((track.damage for track in self._tracks if track.damage), None)
-        return np.hstack([np.pad(block, ((0, stop - start - len(block)), (0, 0))) for block in blocks])
+    def _fill(self, block: Samples, start: int) -> None:
+        first = 0
+        for track in self._tracks:
+            block[:, first : first + track.channels] = track.read_many([start], len(block))[0]
+            first += track.channels
+        self.damage = self.damage or next((track.damage for track in self._tracks if track.damage), None)

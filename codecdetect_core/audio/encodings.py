@@ -63,9 +63,11 @@ G711_LEVELS = _g711_levels()
 
 def to_float(samples: np.ndarray) -> Samples:
     """Integers scaled so that full scale is 1. Floats keep their values."""
+    if samples.dtype == np.float32:
+        return samples
     if samples.dtype.kind == "f":
         with np.errstate(over="ignore", invalid="ignore"):
-            return samples.astype(np.float32, copy=False)
+            return samples.astype(np.float32)
     scaled = np.multiply(samples, 2.0 ** (1 - 8 * samples.itemsize), dtype=np.float32)
     return scaled - 1 if samples.dtype.kind == "u" else scaled
 

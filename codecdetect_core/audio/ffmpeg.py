@@ -31,7 +31,7 @@ def decode_at_once(decoder: av.AudioCodecContext, coded: bytes) -> Samples:
     """The samples of a run of frames, or none if any frame fails or changes the number of channels."""
     joined = av.AudioFifo()
     try:
-        for frame in decoder.decode(av.Packet(coded)):
+        for frame in decoder.decode(av.Packet(coded)) if coded else ():
             joined.write(frame)
     except (av.FFmpegError, ValueError):
         joined = av.AudioFifo()

@@ -14,12 +14,15 @@ from codecdetect_core.audio.recording import UNDECODABLE_PART, Recording
 
 class FrameRecording(Recording):
     _frame_length: int  # samples in a coded frame
-    _warm_up: int  # coded frames that a fresh decoder needs before its output is right
+    _warm_up: int  # coded frames that a fresh decoder may need before its output is right
     _delay = 0  # samples that the encoder put before the sound
 
     @abstractmethod
     def _coded(self, first: int, stop: int) -> tuple[bytes, Sequence[int]]:
-        """The coded frames from `first` to `stop`, joined, and their bounds. A lost frame is empty."""
+        """Bytes in which the coded frames from `first` to `stop` follow one another, and their bounds in them.
+
+        A lost frame is empty.
+        """
 
     def _fresh_decoder(self) -> av.AudioCodecContext:
         return ffmpeg.new_decoder(self.encoding, self.sample_rate)
@@ -28,16 +31,25 @@ class FrameRecording(Recording):
         """Whether a frame that gives no samples was meant to give none."""
         return False
 
-    def _read(self, start: int, stop: int) -> Samples:
-        start, stop = start + self._delay, stop + self._delay
-        wanted = start // self._frame_length
-        first = max(wanted - self._warm_up, 0)
-        coded, bounds = self._coded(first, (stop - 1) // self._frame_length + 1)
-        samples = ffmpeg.decode_at_once(self._fresh_decoder(), coded) if coded else None
-        if samples is None or len(samples) != (len(bounds) - 1) * self._frame_length:
-            samples = self._decode_one_by_one([coded[begin:end] for begin, end in pairwise(bounds)], wanted - first)
-        skip = first * self._frame_length
-        return self._finite(ffmpeg.with_channels(samples[start - skip : stop - skip], self.channels))
+    def _first_needed(self, coded: bytes, bounds: Sequence[int], skip: int) -> int:
+        """With which of these frames a fresh decoder must start, to be right after `skip` samples of them all."""
+        return 0
+
+    def _stretch(self, start: int, count: int) -> tuple[bytes, Sequence[int], int]:
+        """The coded frames of a stretch and its warm-up, their bounds, and how many of their samples lie before it."""
+        start += self._delay
+        first = max(start // self._frame_length - self._warm_up, 0)
+        return *self._coded(first, (start + count - 1) // self._frame_length + 1), start - first * self._frame_length
+
+    def _fill(self, block: Samples, start: int) -> None:
+        coded, bounds, skip = self._stretch(start, len(block))
+        first = self._first_needed(coded, bounds, skip)
+        bounds, skip = bounds[first:], skip - first * self._frame_length
+        samples = ffmpeg.decode_at_once(self._fresh_decoder(), coded[bounds[0] : bounds[-1]])
+        if len(samples) != (len(bounds) - 1) * self._frame_length:
+            frames = [coded[begin:end] for begin, end in pairwise(bounds)]
+            samples = self._decode_one_by_one(frames, skip // self._frame_length)
+        block[:] = ffmpeg.with_channels(samples[skip : skip + len(block)], self.channels)
 
     def _decode_one_by_one(self, frames: list[bytes], warm_up: int) -> Samples:
         decoder = self._fresh_decoder()
@@ -45,7 +57,7 @@ class FrameRecording(Recording):
         for index, frame in enumerate(frames):
             if self._is_pause(frame):
                 continue
-            if frame and len(samples := ffmpeg.decode_at_once(decoder, frame)) == self._frame_length:
+            if len(samples := ffmpeg.decode_at_once(decoder, frame)) == self._frame_length:
                 block[index] = ffmpeg.with_channels(samples, self.channels)
             elif index >= warm_up:
                 self.note_damage(UNDECODABLE_PART)

@@ -1,7 +1,6 @@
 """Files that hold nothing but coded samples, so that only their extension or the user can name the encoding."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from codecdetect_core.audio.blocks import BlockRecording, plain_samples, speech_frames
 from codecdetect_core.audio.encodings import SAMPLE_WIDTHS
@@ -61,9 +60,9 @@ HEADERLESS_EXTENSIONS = {
 }
 
 
-def headerless_format(name: str | None, given: RawFormat | None) -> RawFormat | None:
+def headerless_format(name: str, given: RawFormat | None) -> RawFormat | None:
     """The extension names the encoding, so one option can't garble a mixed folder. The user may correct its rate."""
-    by_extension = HEADERLESS_EXTENSIONS.get(PurePath(name or "").suffix.lower())
+    by_extension = HEADERLESS_EXTENSIONS.get(name[name.rfind(".") :].lower())
     return given if not by_extension or (given and given.encoding == by_extension.encoding) else by_extension
 
 

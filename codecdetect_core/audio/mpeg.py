@@ -3,10 +3,11 @@
 import math
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
+from typing import NamedTuple
 
 import av
 
@@ -32,6 +33,9 @@ _MAX_JUNK_BYTES = 262_144
 _WALK_BYTES = 1 << 20
 _EXACT_UP_TO_BYTES = 8 << 20
 _DECODER_DELAY = 529
+_DECODER_MEMORY = 576 + 480  # samples: the granule that overlaps, and what the filter bank holds
+_EMPTY_GAIN, _DB_PER_GAIN = 66, 1.5
+_FRAMES_FOR_A_LEVEL = 3
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,14 @@ def _walk(chunk: bytes, position: int, kind: _Kind, limit: int = _WALK_BYTES) ->
     return bounds
 
 
+def _header_near(chunk: bytes, position: int, kind: _Kind) -> int:
+    """The frame that arithmetic puts at `position` + 2, give or take its padding; the chunk's end if it is lost."""
+    for at in range(position, position + 5):
+        if chunk[at : at + 3] in kind.sizes:
+            return at
+    return len(chunk)
+
+
 def _find_frames(chunk: bytes, position: int = 0, wanted: _Kind | None = None) -> tuple[int, _Kind] | None:
     """The first true frame from `position` on. With a `wanted` kind, a run up to the chunk's end is proof enough."""
     for sync in _SYNC.finditer(chunk, position):
@@ -84,6 +96,35 @@ def _find_frames(chunk: bytes, position: int = 0, wanted: _Kind | None = None) -
             if len(bounds) > _PROOF_FRAMES or (wanted and len(bounds) > 1 and bounds[-1] == len(chunk)):
                 return at, kind
     return None
+
+
+class _Side(NamedTuple):
+    """Where a frame of layer III keeps its side information."""
+
+    start: int
+    end: int
+    gain_shifts: tuple[int, int]  # bits that follow the first global_gain of the first and the last channel
+    is_joint: bool  # whether the channels are coded together
+
+
+@cache
+def _side(second_byte: int, fourth_byte: int) -> _Side:
+    start, is_mono = 4 if second_byte & 1 else 6, fourth_byte >= 0xC0  # a checksum may follow the header
+    if second_byte & 8:
+        size, shifts = (17, (89, 89)) if is_mono else (32, (207, 148))
+    else:
+        size, shifts = (9, (34, 34)) if is_mono else (17, (97, 34))
+    return _Side(start, start + size, shifts, 0x50 <= fourth_byte < 0x80)
+
+
+def _global_gains(coded: bytes, frame: int) -> tuple[int, int]:
+    """Of the two channels in a frame's first granule. Channels that are coded together share the larger."""
+    start, end, (left_shift, right_shift), is_joint = _side(coded[frame + 1], coded[frame + 3])
+    bits = int.from_bytes(coded[frame + start : frame + end])
+    # The nine bits before a gain count the granule's values. Without any, the gain is arbitrary.
+    left = bits >> left_shift & 0xFF if bits >> left_shift & 0x1FF00 else _EMPTY_GAIN
+    right = bits >> right_shift & 0xFF if bits >> right_shift & 0x1FF00 else _EMPTY_GAIN
+    return (max(left, right),) * 2 if is_joint else (left, right)
 
 
 def open_mpeg(source: Source, start: int, end: int, *, at_start_only: bool = False) -> Recording | None:
@@ -125,8 +166,9 @@ class _MpegRecording(FrameRecording):
         mono = sample[middle + 3 : middle + 4] >= b"\xc0"
         super().__init__(f"mp{kind.layer}", kind.sample_rate, 1 if mono else 2, source)
 
-        self._frame_bytes = self._constant_frame_bytes(sample, middle) if found else None
         size = self._end - self._start
+        tail = source.read_at(self._end - min(size, _PROBE_BYTES), min(size, _PROBE_BYTES))
+        self._frame_bytes = self._constant_frame_bytes(sample, middle, tail) if found else None
         if self._frame_bytes:
             count = int((size + 1.5) / self._frame_bytes)
         elif promised_count and size > _EXACT_UP_TO_BYTES and abs(promised_bytes - size) <= 2 * _MAX_FRAME_BYTES:
@@ -140,17 +182,42 @@ class _MpegRecording(FrameRecording):
         self.frames = self._check_length(max(count * kind.frame_length - self._delay - whole * padding, 0))
         if promised_count and count < promised_count - 1:
             self.note_promised_length(promised_count * kind.frame_length / kind.sample_rate)
-        if self._ends_within_a_frame():
+        if self._ends_within_a_frame(tail):
             self.note_damage(CUT_OFF)
         if count:
             mean_bytes = max(size - self._lost_bytes, 1) / count
             mean_kbps = mean_bytes * kind.sample_rate / kind.frame_length / 125
             nominal_kbps = min(kind.kbps, key=lambda kbps: abs(kbps - mean_kbps))
             self.bitrate_kbps = float(nominal_kbps) if self._frame_bytes else round(mean_kbps, 1)
-            # Two frames fill the filter bank. The first of them may keep its data in the frames before it.
             least_bytes = self._frame_bytes or min(kind.sizes.values())
             reservoir, side_bytes = (511, 38) if kind.frame_length == 1152 else (255, 15 if mono else 23)
-            self._warm_up = 2 + math.ceil(reservoir / max(least_bytes - side_bytes, 8))
+            lending_frames = math.ceil(reservoir / max(least_bytes - side_bytes, 8))
+            self._warm_up = math.ceil(_DECODER_MEMORY / kind.frame_length) + lending_frames
+        self._shows_level = kind.layer == 3
+
+    def _coded_level(self, start: int, count: int) -> list[float]:
+        """Encoders make the quantiser's step follow the level of the sound."""
+        coded, bounds, skip = self._stretch(start, count)
+        bounds = bounds[skip // self._frame_length :]
+        frames = range(0, len(bounds) - 1, max(len(bounds) // _FRAMES_FOR_A_LEVEL, 1))
+        gains = [_global_gains(coded, bounds[n]) if bounds[n] < bounds[n + 1] else (_EMPTY_GAIN,) * 2 for n in frames]
+        return [_DB_PER_GAIN * sum(channel) / len(gains) for channel in zip(*gains, strict=True)][: self.channels]
+
+    def _first_needed(self, coded: bytes, bounds: Sequence[int], skip: int) -> int:
+        first = max(skip - _DECODER_MEMORY, 0) // self._frame_length
+        if self._kind.layer < 3 or bounds[first] == bounds[first + 1]:
+            return first
+        # A frame of layer III says how many bytes of its data lie in the frames before it.
+        frame = bounds[first]
+        side = _side(coded[frame + 1], coded[frame + 3])
+        owed = int.from_bytes(coded[frame + side.start : frame + side.start + 2]) >> (
+            7 if self._frame_length == 1152 else 8
+        )
+        while owed > 0 and first:
+            first -= 1
+            if size := bounds[first + 1] - (frame := bounds[first]):
+                owed -= size - _side(coded[frame + 1], coded[frame + 3]).end
+        return first
 
     def _fresh_decoder(self) -> av.AudioCodecContext:
         # This decoder forgets all when flushed, which costs far less than making another.
@@ -166,26 +233,20 @@ class _MpegRecording(FrameRecording):
             end -= int.from_bytes(footer[12:16], "little") + 32 * (footer[23] >> 7)
         return max(end, self._start)
 
-    def _tail(self) -> tuple[int, bytes]:
-        start = max(self._end - _PROBE_BYTES, self._start)
-        return start, self._read_at(start, self._end - start)
-
-    def _ends_within_a_frame(self) -> bool:
-        tail = self._tail()[1]
+    def _ends_within_a_frame(self, tail: bytes) -> bool:
         found = _find_frames(tail, 0, self._kind)
         return found is not None and tail.startswith(b"\xff", _walk(tail, found[0], self._kind)[-1])
 
-    def _constant_frame_bytes(self, sample: bytes, middle: int) -> float | None:
+    def _constant_frame_bytes(self, sample: bytes, middle: int, tail: bytes) -> float | None:
         """The mean size of a frame, if the start, middle and end share a bit rate and lie where it puts them."""
         kind, rate_index = self._kind, sample[middle + 2] >> 4
-        tail_start, tail = self._tail()
         if not (last := _find_frames(tail, 0, kind)):
             return None
         offsets = []
         for chunk_start, chunk, position in (
             (self._start, self._read_at(self._start, _PROBE_BYTES), 0),
             ((self._start + self._end) // 2, sample, middle),
-            (tail_start, tail, last[0]),
+            (self._end - len(tail), tail, last[0]),
         ):
             bounds = _walk(chunk, position, kind, 12)[:-1]
             if not bounds or any(chunk[bound + 2] >> 4 != rate_index for bound in bounds):
@@ -218,8 +279,9 @@ class _MpegRecording(FrameRecording):
             self._check_length(len(self._offsets) * self._frame_length)
 
     def _coded(self, first: int, stop: int) -> tuple[bytes, Sequence[int]]:
-        count = stop - first
+        count, kind = stop - first, self._kind
         mean_bytes = self._frame_bytes or (self._end - self._start) / self._count
+        starts: Iterable[int]
         if not self._frame_bytes and (first - len(self._offsets)) * mean_bytes < _WALK_BYTES:
             self._walk_to(stop)
             offsets = self._offsets[first:stop]
@@ -227,23 +289,22 @@ class _MpegRecording(FrameRecording):
             chunk = self._read_at(
                 start, min(offsets[-1] - start, 64 * _WALK_BYTES) + _MAX_FRAME_BYTES if offsets else 0
             )
-            bounds = _walk(chunk, 0, self._kind, count)
-            starts = [offset - start for offset in offsets]
+            bounds = _walk(chunk, 0, kind, count)
+            starts = (offset - start for offset in offsets)
         else:
             start = max(self._start + int(first * mean_bytes) - 2, self._start)
-            most_bytes = self._frame_bytes or max(self._kind.sizes.values())
+            most_bytes = self._frame_bytes or max(kind.sizes.values())
             chunk = self._read_at(start, min(int((count + _PROOF_FRAMES) * most_bytes) + 4, self._end - start))
-            found = _find_frames(chunk, 0, self._kind)
-            bounds = _walk(chunk, found[0], self._kind, count) if found else [0]
-            if self._frame_bytes and bounds[0] > 4:
-                bounds = [0]
-            starts = bounds[:-1]
-            if len(bounds) <= count and self._frame_bytes:
-                syncs = (_SYNC.search(chunk, at := int(n * mean_bytes), at + 7) for n in range(count))
-                starts = [sync.start() if sync else len(chunk) for sync in syncs]
+            if self._frame_bytes:
+                bounds = _walk(chunk, _header_near(chunk, 0, kind), kind, count)
+                starts = (_header_near(chunk, int(n * mean_bytes), kind) for n in range(count))
+            else:
+                found = _find_frames(chunk, 0, kind)
+                bounds = _walk(chunk, found[0], kind, count) if found else [0]
+                starts = bounds[:-1]
         if len(bounds) > count:
-            return chunk[bounds[0] : bounds[-1]], [bound - bounds[0] for bound in bounds]
-        frames = [chunk[at : at + self._kind.sizes.get(chunk[at : at + 3], 0)] for at in starts]
+            return chunk, bounds
+        frames = [chunk[at : _walk(chunk, at, kind, 1)[-1]] for at in starts]
         frames += [b""] * (count - len(frames))
         return b"".join(frames), [0, *accumulate(map(len, frames))]
 

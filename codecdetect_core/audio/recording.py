@@ -34,6 +34,8 @@ class Recording(ABC):
     `damage` says in plain words what is wrong with the file. Reading may find more, so look at it last.
     """
 
+    _shows_level = False  # whether `_coded_level` works
+
     def __init__(self, encoding: str, sample_rate: int, channels: int, source: Source | None = None) -> None:
         if sample_rate <= 0 or channels <= 0:
             raise RecordingError(f"it claims {channels} channels at {sample_rate} Hz")
@@ -61,21 +63,35 @@ class Recording(ABC):
         """`count` frames from `start`, fewer at the end, shaped (n, channels). What can't be decoded is silence."""
         stop = min(start + count, self.frames)
         start = max(start, 0)
-        if stop <= start:
-            return np.zeros((0, self.channels), np.float32)
-        try:
-            return self._read(start, stop)
-        finally:
-            if self._source:
-                self._source.raise_failure()
+        return self.read_many([start], max(stop - start, 0))[0]
 
     def read_many(self, starts: Sequence[int], count: int) -> Samples:
         """`count` frames from each start, shaped (len(starts), count, channels). Outside the recording is silence."""
         blocks = np.zeros((len(starts), count, self.channels), np.float32)
-        for block, start in zip(blocks, starts, strict=True):
-            samples = self.read(start, count)
-            block[max(-start, 0) :][: len(samples)] = samples
+        try:
+            for index, first, stop in self._within(starts, count):
+                offset = first - starts[index]
+                self._fill(blocks[index, offset : offset + stop - first], first)
+        finally:
+            if self._source:
+                self._source.raise_failure()
+        if not (blocks.min(initial=0) >= -_LARGEST_SAMPLE and blocks.max(initial=0) <= _LARGEST_SAMPLE):
+            self.note_damage("some samples are NaN, infinite or far out of range, and count as silence")
+            blocks[~(np.abs(blocks) <= _LARGEST_SAMPLE)] = 0
         return blocks
+
+    def loudness(self, starts: Sequence[int], count: int) -> Samples | None:
+        """A rough level for each stretch and channel, told without decoding; None where the encoding doesn't show one.
+
+        It is a mean over the stretch, in about dB from no fixed zero, so it only ranks stretches of one recording.
+        """
+        if not (self._shows_level and self._source):
+            return None
+        levels = np.full((len(starts), self.channels), -np.inf, np.float32)
+        with self._source.keeping():
+            for index, first, stop in self._within(starts, count):
+                levels[index] = self._coded_level(first, stop - first)
+        return levels
 
     def close(self) -> None:  # noqa: B027 - most readers hold nothing
         """Frees the decoder. The file stays open."""
@@ -87,7 +103,19 @@ class Recording(ABC):
         self.close()
 
     @abstractmethod
-    def _read(self, start: int, stop: int) -> Samples: ...
+    def _fill(self, block: Samples, start: int) -> None:
+        """Writes the frames from `start` on over the zeros of `block`, which lies within the recording."""
+
+    def _coded_level(self, start: int, count: int) -> float | Sequence[float]:
+        """The level of a stretch within the recording, for all channels or for each."""
+        raise NotImplementedError
+
+    def _within(self, starts: Sequence[int], count: int) -> Iterator[tuple[int, int, int]]:
+        """For each stretch that reaches into the recording: its index, and where that part starts and stops."""
+        for index, start in enumerate(map(int, starts)):
+            first, stop = max(start, 0), min(start + count, self.frames)
+            if first < stop:
+                yield index, first, stop
 
     def _check_length(self, frames: int) -> int:
         if frames > MAX_HOURS * 3600 * self.sample_rate:
@@ -100,19 +128,12 @@ class Recording(ABC):
     def note_promised_length(self, promised_s: float) -> None:
         self.note_damage(f"{CUT_OFF} after {self.duration_s:.1f} of its {promised_s:.1f} s")
 
-    def _finite(self, block: Samples) -> Samples:
-        if block.min(initial=0) >= -_LARGEST_SAMPLE and block.max(initial=0) <= _LARGEST_SAMPLE:
-            return block
-        self.note_damage("some samples are NaN, infinite or far out of range, and count as silence")
-        return np.where(np.abs(block) <= _LARGEST_SAMPLE, block, np.float32(0))
 
-    def _assemble(self, pieces: Iterable[Piece], start: int, stop: int) -> Samples:
-        block = np.zeros((stop - start, self.channels), np.float32)
-        for position, samples in pieces:
-            first, last = max(position, start), min(position + len(samples), stop)
-            if first < last:
-                block[first - start : last - start] = samples[first - position : last - position]
-        return block
+def _assemble(pieces: Iterable[Piece], block: Samples, start: int) -> None:
+    for position, samples in pieces:
+        first, last = max(position, start), min(position + len(samples), start + len(block))
+        if first < last:
+            block[first - start : last - start] = samples[first - position : last - position]
 
 
 class SequentialRecording(Recording):
@@ -128,12 +149,16 @@ class SequentialRecording(Recording):
     def _pieces_from(self, start: int) -> Iterator[Piece]:
         """Pieces in order, properly decoded from `start` on. They may begin earlier."""
 
-    def _read(self, start: int, stop: int) -> Samples:
+    def _fill(self, block: Samples, start: int) -> None:
+        stop = start + len(block)
         if self._decode_through_s == math.inf and self.frames * self.channels <= _MOST_SAMPLES_KEPT:
             # Each jump back would decode from the start again.
             if self._whole is None:
-                self._whole = self._finite(self._assemble(self._pieces_from(0), 0, self.frames))
-            return self._whole[start:stop].copy()
+                whole = np.zeros((self.frames, self.channels), np.float32)
+                _assemble(self._pieces_from(0), whole, 0)
+                self._whole = whole
+            block[:] = self._whole[start:stop]
+            return
         reach = self._decoded_to + self._decode_through_s * self.sample_rate
         if self._pieces is None or not self._held_from <= start <= reach:
             self._pieces, self._held, self._decoded_to = self._pieces_from(start), [], 0
@@ -143,7 +168,7 @@ class SequentialRecording(Recording):
             self._decoded_to = piece[0] + len(piece[1])
             if self._decoded_to > start:
                 self._held.append(piece)
-        return self._finite(self._assemble(self._held, start, stop))
+        _assemble(self._held, block, start)
 
 
 class ArrayRecording(Recording):
@@ -162,5 +187,5 @@ class ArrayRecording(Recording):
         super().__init__(PCM, round(sample_rate), channels)
         self.frames = self._check_length(frames)
 
-    def _read(self, start: int, stop: int) -> Samples:
-        return self._finite(to_float(self._samples[start:stop]))
+    def _fill(self, block: Samples, start: int) -> None:
+        block[:] = to_float(self._samples[start : start + len(block)])

@@ -1,6 +1,8 @@
 """A recording's bytes, shared between the readers that look at them."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 
@@ -15,16 +17,31 @@ class Source:
         self._file = file
         self.size = file.seek(0, io.SEEK_END)
         self.failure: BaseException | None = None
+        self._kept: dict[tuple[int, int], bytes] = {}
+        self._keeping = False
 
     def read_at(self, offset: int, size: int) -> bytes:
         size = min(size, self.size - offset)
         if size <= 0:
             return b""
+        if chunk := self._kept.get((offset, size)):
+            return chunk
         self._file.seek(offset)
         chunk = self._file.read(size)
         while len(chunk) < size and (more := self._file.read(size - len(chunk))):
             chunk += more
+        if self._keeping:
+            self._kept[offset, size] = chunk
         return chunk
+
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """What is read within is kept until the next time, so that reading it again asks nothing of the storage."""
+        self._kept, self._keeping = {}, True
+        try:
+            yield
+        finally:
+            self._keeping = False
 
     def raise_failure(self) -> None:
         if self.failure:

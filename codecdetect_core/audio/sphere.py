@@ -73,7 +73,7 @@ class _Ulaw(Recording):
     def close(self) -> None:
         self._stored.close()
 
-    def _read(self, start: int, stop: int) -> Samples:
-        values = (self._stored.read(start, stop - start) * 32768).astype(np.intp)
+    def _fill(self, block: Samples, start: int) -> None:
+        values = (self._stored.read(start, len(block)) * 32768).astype(np.intp)
         self.damage = self.damage or self._stored.damage
-        return self._levels.take(values + 128, mode="clip")
+        block[:] = self._levels.take(values + 128, mode="clip")

@@ -278,6 +278,8 @@ def check_corrupted(stored, name, seeds):
         try:
             with opened(corrupted(stored, rng), name) as recording:
                 for start in 0, *rng.integers(recording.frames, size=2).tolist(), max(recording.frames - 100, 0):
+                    levels = recording.loudness([start], 4000)
+                    assert levels is None or np.isfinite(levels).all(), seed
                     block = recording.read(start, 4000)
                     assert block.shape == (min(4000, recording.frames - start), recording.channels), seed
                     assert block.dtype == np.float32, seed

@@ -13,6 +13,7 @@ from tests.audio.recordings import FORMATS, LOSSLESS, LOSSY, encoded, ffmpeg, op
 
 PUBLIC_SAMPLES = Path(__file__).parents[3] / "shared" / "formats"
 PUBLIC_INDEX = PUBLIC_SAMPLES / "index.csv"
+MP3 = [name for name in LOSSY if name.endswith(".mp3")]
 
 
 def error_db(samples, reference):
@@ -57,6 +58,53 @@ def test_a_block_after_a_seek_is_what_decoding_from_the_start_gives(name):
             block = recording.read(start, length)
             errors = [error_db(block, whole[start + lag :][:length]) for lag in range(-slack, slack + 1)]
             assert min(errors) < -30, start
+
+
+@pytest.mark.parametrize("name", ["ulaw.wav", "ima.wav", "plain.flac", "aac.m4a", "layer2.mp2", *MP3])
+def test_scattered_stretches_are_exactly_what_decoding_from_the_start_gives(name):
+    whole, count = read_all(encoded(name)), 1500
+    starts = [-2000, -700, *np.random.default_rng(0).integers(len(whole), size=60), len(whole) - 700, len(whole)]
+    padded = np.pad(whole, ((2000, count), (0, 0)))
+    with opened(encoded(name)) as recording:
+        stretches = recording.read_many(starts, count)
+        assert recording.damage is None
+    assert stretches.dtype == np.float32
+    np.testing.assert_allclose(stretches, [padded[2000 + start :][:count] for start in starts], atol=1e-7)
+
+
+@pytest.mark.parametrize("application", ["voip", "lowdelay"])
+def test_opus_has_caught_up_in_each_of_its_modes(application):
+    stored = ffmpeg(written(speech()), f"-b:a 16k -compression_level 2 -application {application}", "a.opus")
+    whole, starts = read_all(stored), range(11 * 48000, 4 * 48000, -17_000)
+    for start, stretch in zip(starts, opened(stored).read_many(starts, 19_200), strict=True):
+        assert error_db(stretch, whole[start : start + 19_200]) < -50
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [("-c:a libgsm_ms -af pan=mono|c0=c0", "a.wav"), ("-af pan=mono|c0=c0", "a.gsm"), ("-b:a 32k", "a.mp3"),
+     ("-q:a 6 -af pan=mono|c0=c0", "a.mp3"), ("-b:a 128k -ar 44100", "a.mp3"),
+     ("-b:a 64k -ar 32000 -af pan=mono|c0=c0", "a.mp3")],
+)  # fmt: skip
+def test_loudness_tells_each_party_s_speech_from_its_pauses(options, name):
+    talking = np.arange(12)[:, None] // 2 % 2 == [0, 1]  # by second and party
+    voice = np.tile(speech()[5 * 8000 : 6 * 8000], 12)[:, None] / 32768
+    call = voice * talking.repeat(8000, axis=0) + np.random.default_rng(0).normal(0, 3e-4, (96_000, 2))
+    file = io.BytesIO(ffmpeg(written(call), options, name))
+    with open_recording(file, name=name) as recording:
+        count = recording.sample_rate // 2
+        starts = [int((second + 0.3) * recording.sample_rate) for second in range(13)]
+        levels = recording.loudness(starts, count)
+        file.close()  # what was looked at is not fetched again
+        assert recording.read_many(starts, count).any()
+    assert np.isneginf(levels[12]).all()
+    for channel, talks in zip(levels[:12].T, talking.T[: levels.shape[1]], strict=True):
+        assert channel[talks].min() > channel[~talks].max()
+
+
+@pytest.mark.parametrize("name", ["ulaw.wav", "layer2.mp2", "voice.opus"])
+def test_other_encodings_show_no_loudness(name):
+    assert opened(encoded(name)).loudness([0], 8000) is None
 
 
 @pytest.mark.parametrize("name", ["ulaw.wav", "alaw.au", "gsm.wav", "ms.wav", "8k.mp3", "stereo.mp3", "vbr.mp3"])
