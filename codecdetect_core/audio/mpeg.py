@@ -34,7 +34,7 @@ _WALK_BYTES = 1 << 20
 _EXACT_UP_TO_BYTES = 8 << 20
 _DECODER_DELAY = 529
 _DECODER_MEMORY = 576 + 480  # samples: the granule that overlaps, and what the filter bank holds
-_EMPTY_GAIN, _DB_PER_GAIN = 66, 1.5
+_EMPTY_DB = 99.0  # on the scale of _granule_db, below any sound
 _FRAMES_FOR_A_LEVEL = 3
 
 
@@ -117,13 +117,18 @@ def _side(second_byte: int, fourth_byte: int) -> _Side:
     return _Side(start, start + size, shifts, 0x50 <= fourth_byte < 0x80)
 
 
-def _global_gains(coded: bytes, frame: int) -> tuple[int, int]:
+def _granule_db(fields: int) -> float:
+    """From side information that ends with a global_gain: the quantiser's step, and more for the bits spent on it."""
+    bits, big_values, gain = fields >> 17 & 0xFFF, fields >> 8 & 0x1FF, fields & 0xFF
+    return 1.5 * gain + bits / 72 if big_values else _EMPTY_DB  # without values, the gain is arbitrary
+
+
+def _frame_db(coded: bytes, frame: int) -> tuple[float, float]:
     """Of the two channels in a frame's first granule. Channels that are coded together share the larger."""
     start, end, (left_shift, right_shift), is_joint = _side(coded[frame + 1], coded[frame + 3])
-    bits = int.from_bytes(coded[frame + start : frame + end])
-    # The nine bits before a gain count the granule's values. Without any, the gain is arbitrary.
-    left = bits >> left_shift & 0xFF if bits >> left_shift & 0x1FF00 else _EMPTY_GAIN
-    right = bits >> right_shift & 0xFF if bits >> right_shift & 0x1FF00 else _EMPTY_GAIN
+    fields = int.from_bytes(coded[frame + start : frame + end])
+    left = _granule_db(fields >> left_shift)
+    right = left if right_shift == left_shift else _granule_db(fields >> right_shift)
     return (max(left, right),) * 2 if is_joint else (left, right)
 
 
@@ -196,12 +201,11 @@ class _MpegRecording(FrameRecording):
         self._shows_level = kind.layer == 3
 
     def _coded_level(self, start: int, count: int) -> list[float]:
-        """Encoders make the quantiser's step follow the level of the sound."""
         coded, bounds, skip = self._stretch(start, count)
         bounds = bounds[skip // self._frame_length :]
         frames = range(0, len(bounds) - 1, max(len(bounds) // _FRAMES_FOR_A_LEVEL, 1))
-        gains = [_global_gains(coded, bounds[n]) if bounds[n] < bounds[n + 1] else (_EMPTY_GAIN,) * 2 for n in frames]
-        return [_DB_PER_GAIN * sum(channel) / len(gains) for channel in zip(*gains, strict=True)][: self.channels]
+        levels = [_frame_db(coded, bounds[n]) if bounds[n] < bounds[n + 1] else (_EMPTY_DB,) * 2 for n in frames]
+        return [sum(channel) / len(levels) for channel in zip(*levels, strict=True)][: self.channels]
 
     def _first_needed(self, coded: bytes, bounds: Sequence[int], skip: int) -> int:
         first = max(skip - _DECODER_MEMORY, 0) // self._frame_length
