@@ -194,6 +194,7 @@ class _MpegRecording(FrameRecording):
             mean_kbps = mean_bytes * kind.sample_rate / kind.frame_length / 125
             nominal_kbps = min(kind.kbps, key=lambda kbps: abs(kbps - mean_kbps))
             self.bitrate_kbps = float(nominal_kbps) if self._frame_bytes else round(mean_kbps, 1)
+            # The most warm-up that any frame needs. `_first_needed` cuts it down for each.
             least_bytes = self._frame_bytes or min(kind.sizes.values())
             reservoir, side_bytes = (511, 38) if kind.frame_length == 1152 else (255, 15 if mono else 23)
             lending_frames = math.ceil(reservoir / max(least_bytes - side_bytes, 8))
@@ -213,10 +214,8 @@ class _MpegRecording(FrameRecording):
             return first
         # A frame of layer III says how many bytes of its data lie in the frames before it.
         frame = bounds[first]
-        side = _side(coded[frame + 1], coded[frame + 3])
-        owed = int.from_bytes(coded[frame + side.start : frame + side.start + 2]) >> (
-            7 if self._frame_length == 1152 else 8
-        )
+        side = frame + _side(coded[frame + 1], coded[frame + 3]).start
+        owed = int.from_bytes(coded[side : side + 2]) >> (7 if self._frame_length == 1152 else 8)
         while owed > 0 and first:
             first -= 1
             if size := bounds[first + 1] - (frame := bounds[first]):
