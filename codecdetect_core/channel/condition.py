@@ -45,6 +45,15 @@ class Handling(Settings):
     sample_rate: OneOrMore[SampleRate] = Field([16000], min_length=1)
 
 
+class FarEnd(Settings):
+    """The other party's idle line, which lies beneath the speech when a recorder mixes both into one channel."""
+
+    kinds: OneOrMore[str] = Field(min_length=1)
+    codecs: OneOrMore[CodecChoice] = Field(min_length=1)
+    snr_db: Range = (20, 50)
+    share: Share = 1.0
+
+
 class Condition(Settings):
     """docs/training.md describes each key."""
 
@@ -63,6 +72,7 @@ class Condition(Settings):
     clipping: Share = 0.0
     chain: list[Annotated[OneOrMore[CodecChoice], Field(min_length=1)]] = []  # noqa: RUF012
     pcm_rate: OneOrMore[SampleRate] = Field([8000], min_length=1)
+    far_end: FarEnd | None = None
     between: Handling = Handling()
     after: Handling = Handling()
 
@@ -75,10 +85,10 @@ class Condition(Settings):
         return self
 
     def codec_names(self) -> set[str]:
-        return {choice.codec for step in self.chain for choice in step}
+        return {choice.codec for step in (*self.chain, self.far_end.codecs if self.far_end else ()) for choice in step}
 
     def sound_kinds(self) -> set[str]:
-        return {*self.instead_of_speech, *(self.noise.kinds if self.noise else ())}
+        return {*self.instead_of_speech, *(kind for each in (self.noise, self.far_end) if each for kind in each.kinds)}
 
     def draw_chain(self, rng: np.random.Generator) -> list[CodecChoice]:
         weights = [np.array([choice.weight for choice in step]) for step in self.chain]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from codecdetect_core.channel.condition import Condition, Handling
+from codecdetect_core.channel.condition import Condition, FarEnd, Handling
 from codecdetect_core.channel.effects import Filter
 from codecdetect_core.codecs.choice import pick
 from codecdetect_core.codecs.encoders import decoded_rate
@@ -35,6 +35,7 @@ class History(Settings):
     sample_rate: int  # that the first codec is fed
     codings: list[Coding]
     handled: list[Handled]  # one after each coding; a single one when there is none
+    far_end: "History | None" = None  # joins after the first coding
 
     @property
     def chain(self) -> list[str]:
@@ -101,6 +102,18 @@ def _draw_handling(handling: Handling, sample_rate: int, next_rate: int | None, 
     )
 
 
+def _draw_far_end(far_end: FarEnd, level_db: float, sample_rate: int, rng: np.random.Generator) -> History:
+    line = Condition(
+        name="",
+        instead_of_speech=far_end.kinds,
+        filter=0.8,
+        level_db=(level_db - far_end.snr_db[1], level_db - far_end.snr_db[0]),
+        chain=[far_end.codecs],
+        after=Handling(resample=1, sample_rate=[sample_rate]),
+    )
+    return draw_history(line, rng)
+
+
 def draw_history(condition: Condition, rng: np.random.Generator) -> History:
     codings = [choice.draw(rng) for choice in condition.draw_chain(rng) if choice.codec != PCM]
     sample_rate = codings[0].sample_rate if codings else pick(condition.pcm_rate, rng)
@@ -114,7 +127,7 @@ def draw_history(condition: Condition, rng: np.random.Generator) -> History:
     if condition.band_hz:
         shape = Filter(highpass_hz=condition.band_hz[0], highpass_order=4, lowpass_hz=condition.band_hz[1])
     noise = condition.noise if condition.noise and rng.random() < condition.noise.share else None
-    return History(
+    history = History(
         seed=int(rng.integers(2**31)),
         instead_of_speech=pick(condition.instead_of_speech, rng) if condition.instead_of_speech else None,
         speed=rng.uniform(*condition.speed),
@@ -128,3 +141,7 @@ def draw_history(condition: Condition, rng: np.random.Generator) -> History:
         codings=codings,
         handled=handled,
     )
+    if condition.far_end and rng.random() < condition.far_end.share:
+        far_end = _draw_far_end(condition.far_end, history.level_db, handled[0].sample_rate, rng)
+        return history.model_copy(update={"far_end": far_end})
+    return history

@@ -81,9 +81,18 @@ def simulate(sources: Sequence[tuple[Samples, int]], histories: Sequence[History
         _before_coding(speech, rate, history, bank, rng)
         for (speech, rate), history, rng in zip(sources, histories, rngs, strict=True)
     ]
+    mixed = {index: history.far_end for index, history in enumerate(histories) if history.far_end}
+    lines = simulate([sources[index] for index in mixed], list(mixed.values()), bank) if mixed else []
+    far_ends = dict(zip(mixed, lines, strict=True))
+
+    def hand_on(index: int, step: int, audio: Samples, rate: int) -> None:
+        clips[index] = _handle(audio, rate, histories[index].handled[step], rngs[index])
+        if index in far_ends:
+            clips[index] = clips[index] + fit_length(far_ends.pop(index), len(clips[index]))
+
     for index, history in enumerate(histories):
         if not history.codings:
-            clips[index] = _handle(clips[index], history.sample_rate, history.handled[0], rngs[index])
+            hand_on(index, 0, clips[index], history.sample_rate)
     for step in range(max((len(history.codings) for history in histories), default=0)):
         going = [index for index, history in enumerate(histories) if step < len(history.codings)]
         codings = [histories[index].codings[step] for index in going]
@@ -93,6 +102,5 @@ def simulate(sources: Sequence[tuple[Samples, int]], histories: Sequence[History
         padded = [np.pad(clips[index], (offset, 0)) for index, offset in zip(going, offsets, strict=True)]
         for index, coding, offset, decoded in zip(going, codings, offsets, round_trips(padded, codings), strict=True):
             rate = decoded_rate(coding)
-            decoded = decoded[offset * rate // coding.sample_rate :]
-            clips[index] = _handle(decoded, rate, histories[index].handled[step], rngs[index])
+            hand_on(index, step, decoded[offset * rate // coding.sample_rate :], rate)
     return clips

@@ -31,6 +31,8 @@ def _ffmpeg_has(kind: str) -> set[str]:
 
 def _installed(name: str) -> bool:
     codec = CODECS[name]
+    if codec.tool == "invented":
+        return True
     if codec.tool == "sox":
         return bool(shutil.which("sox"))
     encodes = bool(bcg729.library()) if codec.tool == "bcg729" else set(codec.encoders) <= _ffmpeg_has("encoders")
@@ -79,6 +81,11 @@ def _code_batch(clips: Sequence[NDArray[np.int16]], codings: Sequence[Coding], f
     for index, (samples, coding) in enumerate(zip(clips, codings, strict=True)):
         codec = CODECS[coding.codec]
         source, coded, decoded = (folder / f"{index}.{stage}" for stage in ("in", "coded", "out"))
+        if codec.tool == "invented":
+            from codecdetect_core.codecs import invented  # needs the `signal` extra
+
+            invented.code(samples, coding).tofile(decoded)
+            continue
         if codec.tool == "sox":
             raw, form = ["-t", "s16", "-r", str(coding.sample_rate), "-c", "1", "-"], ["-t", codec.container, "-"]
             stream = _run(["sox", "-D", *raw, *form], given=samples.tobytes())

@@ -41,7 +41,7 @@ class Codec:
     encoders: tuple[str, ...]
     decoders: tuple[str, ...]
     container: str
-    tool: Literal["ffmpeg", "sox", "bcg729"] = "ffmpeg"
+    tool: Literal["ffmpeg", "sox", "bcg729", "invented"] = "ffmpeg"
     rate_arguments: Callable[[Coding], list[str]] = _bit_rate
     dtx_arguments: tuple[str, ...] | None = None  # None: the encoder has no DTX
     dtx_decoder: str | None = None  # ffmpeg's own decoders drop or refuse silence frames
@@ -52,6 +52,13 @@ class Codec:
     @property
     def label(self) -> str:
         return self.name if self.name in LABELS else UNKNOWN
+
+
+def _invented(family: str, sample_rates: tuple[int, ...], **designs: tuple[float, ...]) -> Codec:
+    """Each draw of the options is another codec. They have no bit stream, so the bit rate means nothing."""
+    options = {name: tuple(map(str, values)) for name, values in designs.items()}
+    modes = {rate: (1,) * sample_rates.count(rate) for rate in sample_rates}
+    return Codec(f"invented_{family}", modes, ("",), ("",), "", tool="invented", options=options)
 
 
 # fmt: off
@@ -103,10 +110,24 @@ _OTHERS = (
     Codec("nellymoser", {8000: (16,), 16000: (32,), 22050: (44.1,)}, ("nellymoser",), ("",), "flv",
           rate_arguments=_no_rate),
     Codec("ms_adpcm", {8000: (32,), 16000: (64,)}, ("adpcm_ms",), ("",), "wav", rate_arguments=_no_rate),
+    Codec("yamaha_adpcm", {8000: (32,), 16000: (64,)}, ("adpcm_yamaha",), ("",), "wav", rate_arguments=_no_rate),
+    Codec("adx", {8000: (36,), 16000: (72,)}, ("adpcm_adx",), ("",), "adx", rate_arguments=_no_rate),
+    Codec("dfpwm", {48000: (48,)}, ("dfpwm",), ("",), "wav", rate_arguments=_no_rate),
     Codec("ac3", {32000: (32, 48), 48000: (48, 64)}, ("ac3",), ("",), "ac3"),
     Codec("sbc", {16000: (32, 48)}, ("sbc",), ("",), "sbc"),
     Codec("lpc10", {8000: (2.4,)}, ("lpc10",), ("",), "lpc10", tool="sox"),
     Codec("cvsd", {8000: (16,)}, ("cvsd",), ("",), "cvsd", tool="sox"),
+    _invented("transform", (8000, 8000, 16000, 16000, 16000, 22050, 32000, 48000),
+              hop_ms=(6, 1, 2, 3, 4, 5, 7, 8, 9, 12, 14, 15, 18, 25), beta=(0, 0, 8, 15), band=(4, 1, 2, 6),
+              top=(1, 1, 0.97, 0.92, 0.85, 0.7), shaping=(0.5, 0, 0.25, 0.75, 1), snr_db=(15, 9, 12, 18, 21, 24),
+              fill=(0, 0, 0.5, 0.8)),
+    _invented("adpcm", (8000, 8000, 8000, 16000), bits=(3, 1, 1, 1, 2, 4), oversampling=(2, 2, 3, 4),
+              order=(2, 1, 4, 10), leak=(0.9, 0.8, 0.95, 0.98), learning=(0, 0.01, 0.05),
+              agility=(0.2, 0.02, 0.05, 0.1, 0.4)),
+    _invented("celp", (8000, 8000, 8000, 8000, 8000, 16000), subframe=(48, 20, 32, 40, 40, 53, 60, 64, 80),
+              subframes=(4, 2, 3, 6), order=(10, 8, 10, 16), entries=(0, 0, 0, 32, 128), pitches=(1, 1, 1, 0, 2, 3),
+              density=(0.15, 0.05, 0.08, 0.11, 0.2, 0.3), one_gain=(0, 0, 1), weighting=(0.6, 0.4, 0.8),
+              postfilter=(0, 0, 0.1, 0.2, 0.3), highpass_hz=(0, 60, 90, 130)),
 )
 # fmt: on
 CODECS = {codec.name: codec for codec in _LABELLED + _OTHERS}
