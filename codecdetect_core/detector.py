@@ -18,8 +18,7 @@ from codecdetect_core.listener import Listener
 from codecdetect_core.models.folder import SHIPPED, Model
 from codecdetect_core.result import Result, Segment
 from codecdetect_core.storage import Entry
-from codecdetect_core.timeline import scan, segment
-from codecdetect_core.windows import Grid
+from codecdetect_core.timeline import timelines
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
@@ -42,7 +41,8 @@ class Detector:
         self.model = Model.load(SHIPPED if uri is None else os.fspath(uri))
         self.model_sha256 = self.model.sha256()
         self.model_id = f"{self.model.description.name}-{self.model_sha256[:8]}"
-        self._listener = Listener(self.model)
+        self._full = Listener(self.model)
+        self._glance = Listener(self.model.glance, self._full.chains) if self.model.glance else None
 
     def classify(
         self, source: Source, *, entry: Entry | None = None, timeline: bool = False, raw: RawFormat | None = None
@@ -80,19 +80,11 @@ class Detector:
 
     def examine(self, recording: Recording, timeline: bool = True, *, entry: Entry | None = None) -> list[Finding]:
         """The results for an open recording, each with the windows that were judged."""
-        grid = Grid(recording, self.model.description.window_s)
-        if recording.duration_s >= MIN_SPEECH_S:
-            inquiries = investigate(self._listener, grid)
-        else:
-            inquiries = [Inquiry(self._listener, grid) for _ in range(recording.channels)]
-        segments: dict[int, list[Segment]] = {}
-        if timeline:
-            codecs = {at: each.conclusion.verdict.codec for at, each in enumerate(inquiries) if each.conclusion}
-            judges, named = {at: inquiries[at].judge for at in codecs}, self.model.description.thresholds.named
-            for at, (odds, weights) in scan(self._listener, grid, judges).items():
-                segments[at] = segment(odds, weights, judges[at], grid, main=codecs[at], named=named)
+        inquiries = investigate(recording, self._full, self._glance)
+        segments = timelines(recording, inquiries, self._glance or self._full, self._full) if timeline else {}
         findings = []
         for channel, inquiry in enumerate(inquiries):
+            grid = inquiry.grid
             fields = self._answer(inquiry, inquiry.conclusion) if inquiry.conclusion else _no_speech(inquiry)
             if _is_full_band(fields.get("bandwidth_hz")):
                 segments[channel] = [_doubted(each) for each in segments.get(channel, [])]
@@ -144,16 +136,16 @@ class Detector:
         }
 
     def _bitrate(self, inquiry: Inquiry, conclusion: Conclusion) -> float | None:
-        recording, verdict, description = inquiry.grid.recording, conclusion.verdict, self.model.description
+        recording, verdict, description = inquiry.grid.recording, conclusion.verdict, inquiry.listener.description
         if verdict.chain == ("g711",):
             return 8 * recording.sample_rate / 1000 if inquiry.law else 64.0
         if recording.lossy and len(verdict.chain) == 1 and recording.bitrate_kbps:
             return float(recording.bitrate_kbps)
-        if self._listener.chains.chains[verdict.heard][:1] != verdict.chain[:1]:
+        if inquiry.listener.chains.chains[verdict.heard][:1] != verdict.chain[:1]:
             return None  # only the header named it
         assert inquiry.opinions
         strength = description.calibration.strength(float(conclusion.weights.sum()))
-        bitrate, probability = self._listener.chains.bitrate(
+        bitrate, probability = inquiry.listener.chains.bitrate(
             inquiry.opinions, conclusion.weights, verdict.heard, strength
         )
         return bitrate if probability >= description.thresholds.bitrate else None

@@ -14,6 +14,7 @@ Chain = tuple[str, ...]
 
 # No single window can rule anything out further than this, in nats: it may hold a click or a lost packet.
 _WORST_ODDS = -9.0
+_LEAST_SPEECH = 0.3
 # Added to the windows' own scatter, since a few of them can agree by chance.
 _USUAL_VARIANCE = 2.0
 # The first party's possible shares of a mixed channel.
@@ -37,6 +38,11 @@ class Opinions:
     class_probs: Floats  # (windows, classes)
     chain_odds: Floats  # (windows, chains): log-likelihood ratios against the prior
 
+    @property
+    def weights(self) -> Floats:
+        """How much each window counts."""
+        return self.speech * (self.speech > _LEAST_SPEECH)
+
     def __add__(self, other: "Opinions") -> "Opinions":
         return Opinions(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
 
@@ -44,7 +50,7 @@ class Opinions:
 @dataclass(frozen=True)
 class Verdict:
     chain: Chain
-    confidence: float  # of the chain's first codec
+    firsts: list[float]  # for each label, the probability that it came first
     chain_confidence: float
     scores: dict[str, float]
     lead: float  # over the nearest other chain, in standard errors: how little more windows could change it
@@ -53,6 +59,13 @@ class Verdict:
     @property
     def codec(self) -> str:
         return self.chain[0] if self.chain else PCM
+
+    @property
+    def confidence(self) -> float:
+        return self.chance_of(self.codec)
+
+    def chance_of(self, first_codec: str) -> float:
+        return min(1.0, self.firsts[LABELS.index(first_codec)])
 
 
 @dataclass(frozen=True)
@@ -144,7 +157,7 @@ class Judge:
         rival = int((heard * (1 - self._to_answer[:, best])).argmax())
         return Verdict(
             chain=self._answers[best],
-            confidence=min(1.0, float(codecs.max())),
+            firsts=codecs.tolist(),
             chain_confidence=float(answers[best]),
             scores=dict(zip(LABELS, np.minimum(answers @ self._contains, 1).tolist(), strict=True)),
             lead=self._lead(opinions, weights, heard_best, rival),
@@ -162,9 +175,6 @@ class Judge:
     def codec_odds(self, opinions: Opinions) -> Floats:
         """(windows, labels): each window's log-likelihood ratio for each first codec."""
         return np.log(np.exp(opinions.chain_odds) @ self._chain_to_codec / self.codec_prior + np.exp(_WORST_ODDS))
-
-    def codec_probs(self, codec_odds: Floats, weights: Floats) -> Floats:
-        return softmax(np.log(self.codec_prior) + self._pooled(codec_odds, weights))
 
     def mixture(self, opinions: Opinions, weights: Floats) -> Mixture:
         odds = self.codec_odds(opinions) * (self.calibration.scale * weights[:, None])

@@ -1,26 +1,43 @@
 """Reads and judges a recording in rounds, until each channel's answer is sure or enough has been heard."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from codecdetect_core.audio import Recording
 from codecdetect_core.audio.traces import Law, find_decoders, find_g711, measure_bandwidth
-from codecdetect_core.evidence import Floats, Judge, Opinions, Verdict
+from codecdetect_core.evidence import Ending, Floats, Opinions, Verdict
 from codecdetect_core.listener import Listener
 from codecdetect_core.windows import Candidates, Grid, Window
 
 MIN_SPEECH_S = 0.5
-# Six places catch a second party who does half the talking 97 times in 100.
-_FIRST_LOOK_S = 3.8
-_MOST_SPEECH_S, _MOST_JUDGED_S, _MOST_READ_S = 30.0, 60.0, 190.0
+_GLANCE_FROM_S = 15.0  # a shorter recording has too little speech to pick the easy parts from
 _PLACES_PER_WINDOW = 4  # tried in one round before settling for second-best windows
 _KEPT_WINDOWS = 3  # for the G.711 values and the bandwidth
 # Log-odds of two histories against one.
 _ESTABLISHED = 7.0
 _SUSPECTED_PER_WINDOW = 0.25  # after the first look; a real second party goes on adding evidence
 _SECOND_WINDOWS, _SECOND_CONFIDENCE = 1.8, 0.5
-_SETTLED_LEAD = 2.5
+_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.5, 0.7
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How far an inquiry goes."""
+
+    first_look_s: float
+    most_speech_s: float
+    most_judged_s: float
+    most_read_s: float
+    block_s: float  # read at each place
+    hasty: bool  # it asks for twice the places that it needs, and skips those that seem to be pauses
+
+
+# Either starts with six places, which catch a second party who does half the talking 97 times in 100.
+GLANCE = Effort(first_look_s=2.4, most_speech_s=6, most_judged_s=10, most_read_s=30, block_s=0, hasty=True)
+STUDY = Effort(first_look_s=5, most_speech_s=30, most_judged_s=60, most_read_s=190, block_s=1.5, hasty=False)
 
 
 @dataclass(frozen=True)
@@ -34,8 +51,9 @@ class Conclusion:
 class Inquiry:
     """What is known so far of one channel."""
 
-    def __init__(self, listener: Listener, grid: Grid) -> None:
-        self.listener, self.grid = listener, grid
+    def __init__(self, listener: Listener, effort: Effort, grid: Grid) -> None:
+        self.listener, self.effort, self.grid = listener, effort, grid
+        self.first_look = max(1, round(effort.first_look_s / listener.description.window_s))
         self.candidates = Candidates()
         self.judged: list[int] = []
         self.opinions: Opinions | None = None
@@ -46,8 +64,18 @@ class Inquiry:
         self._kept: list[np.ndarray] = []
 
     @property
-    def judge(self) -> Judge:
-        return self.listener.judge(self.grid.recording, holds_g711=self.law is not None, decoders=self._decoders)
+    def ending(self) -> Ending:
+        return self.listener.ending(self.grid.recording, holds_g711=self.law is not None, decoders=self._decoders)
+
+    @property
+    def is_sure(self) -> bool:
+        return self.conclusion is not None and self.conclusion.is_sure
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is sure of one codec, with no other party and no doubt that a closer look might settle."""
+        found = self.conclusion
+        return bool(found and found.is_sure and not found.second and found.verdict.confidence >= _PLAIN_CONFIDENCE)
 
     def bandwidth_hz(self) -> float | None:
         return measure_bandwidth(np.stack(self._kept), self.grid.recording.sample_rate) if self._kept else None
@@ -58,9 +86,9 @@ class Inquiry:
 
     def hear(self, windows: list[Window]) -> None:
         recording = self.grid.recording
-        opinions = self.listener.listen(windows, recording.sample_rate)
+        opinions = self.listener.listen([window.samples for window in windows], recording.sample_rate)
         self.opinions = self.opinions + opinions if self.opinions else opinions
-        self.judged += [window.index for window in windows]
+        self.judged += [window.place for window in windows]
         spoken = [window for window, speech in zip(windows, opinions.speech, strict=True) if speech > 0.5]
         self.speech_s += self.grid.share_s * sum(window.activity.active_share for window in spoken)
         for window in sorted(spoken, key=Window.rank, reverse=True)[: _KEPT_WINDOWS - len(self._kept)]:
@@ -76,8 +104,7 @@ class Inquiry:
         return verdict.chain_confidence >= self.listener.description.thresholds.sure or verdict.lead >= _SETTLED_LEAD
 
     def _conclude(self, opinions: Opinions) -> Conclusion:
-        judge, window_s = self.judge, self.listener.description.window_s
-        weights = opinions.speech * (opinions.speech > 0.3)
+        judge, weights = self.listener.judge(self.ending), opinions.weights
         mixture = judge.mixture(opinions, weights)
         minor = weights * (1 - mixture.in_major)
         if mixture.log_odds > _ESTABLISHED and minor.sum() >= _SECOND_WINDOWS:
@@ -86,43 +113,59 @@ class Inquiry:
                 is_clear = weights.sum() - 2 * minor.sum() > 1.5 * np.sqrt(weights.sum())  # which of them says more
                 return Conclusion(first, weights - minor, second, is_clear and self._is_settled(first))
         verdict = judge.verdict(opinions, weights)
-        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(0, weights.sum() - _FIRST_LOOK_S / window_s)
-        heard_enough = weights.sum() * window_s >= 0.75 * _FIRST_LOOK_S
+        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(0, weights.sum() - self.first_look)
+        heard_enough = weights.sum() >= 0.75 * self.first_look
         return Conclusion(verdict, weights, None, heard_enough and self._is_settled(verdict) and not is_suspect)
 
-    def wanted(self, first_look: int) -> int:
+    def wanted(self) -> int:
         """How many more windows to judge: half as many again each round, and none when it is settled."""
         window_s = self.listener.description.window_s
         if self.opinions is None:
-            return first_look
-        if (self.conclusion and self.conclusion.is_sure) or self.opinions.speech.sum() * window_s >= _MOST_SPEECH_S:
+            return self.first_look
+        if self.is_sure or self.opinions.speech.sum() * window_s >= self.effort.most_speech_s:
             return 0
-        return max(0, min(len(self.judged) // 2 + 1, int(_MOST_JUDGED_S / window_s) - len(self.judged)))
+        return max(0, min(len(self.judged) // 2 + 1, int(self.effort.most_judged_s / window_s) - len(self.judged)))
 
 
-def investigate(listener: Listener, grid: Grid) -> list[Inquiry]:
-    """One inquiry for each channel. They go in step, so that each block is decoded once."""
+def _pursue(listener: Listener, effort: Effort, recording: Recording, channels: Iterable[int]) -> dict[int, Inquiry]:
+    """An inquiry for each channel. They go in step, so that each block is decoded once."""
     window_s = listener.description.window_s
-    first_look = max(1, round(_FIRST_LOOK_S / window_s))
-    inquiries = [Inquiry(listener, grid) for _ in range(grid.recording.channels)]
-    places = itertools.islice(grid.places(first_look), max(1, int(_MOST_READ_S / window_s / grid.per_block)))
-    going, all_read = dict(enumerate(inquiries)), False
-    while going := {channel: inquiry for channel, inquiry in going.items() if inquiry.wanted(first_look)}:
-        wanted = {channel: inquiry.wanted(first_look) for channel, inquiry in going.items()}
+    grid = Grid(recording, window_s, effort.block_s)
+    inquiries = {channel: Inquiry(listener, effort, grid) for channel in channels}
+    wanted = {
+        channel: inquiry.wanted() for channel, inquiry in inquiries.items() if recording.duration_s >= MIN_SPEECH_S
+    }
+    most_blocks = max(1, int(effort.most_read_s / window_s / grid.per_block))
+    places, all_read = itertools.islice(grid.places(max(wanted.values(), default=0)), most_blocks), False
+    while wanted:
         allowance = _PLACES_PER_WINDOW * max(wanted.values())
-        while (
-            not all_read
-            and (short := min(allowance, max(wanted[c] - len(going[c].candidates.fresh) for c in going))) > 0
-        ):
-            blocks = sorted(itertools.islice(places, short))
-            allowance, all_read = allowance - short, len(blocks) < short
-            for block in blocks:
-                windows = grid.read(block)
-                for channel, inquiry in going.items():
-                    inquiry.candidates.add(windows[channel])
-        for channel, inquiry in list(going.items()):
-            if taken := inquiry.candidates.take(wanted[channel], spares_too=all_read or allowance <= 0):
+        while allowance > 0 and not all_read:
+            short = max(count - len(inquiries[channel].candidates.fresh) for channel, count in wanted.items())
+            if short <= 0:
+                break
+            asked = min(allowance, short * (1 + effort.hasty))
+            blocks = sorted(itertools.islice(places, asked))
+            allowance, all_read = allowance - asked, len(blocks) < asked
+            if effort.hasty and blocks:
+                blocks = grid.without_pauses(blocks, list(wanted))
+            for channel, windows in grid.read(blocks):
+                if channel in wanted:
+                    inquiries[channel].candidates.add(windows)
+        for channel, count in list(wanted.items()):
+            inquiry = inquiries[channel]
+            if taken := inquiry.candidates.take(count, spares_too=all_read or allowance <= 0):
                 inquiry.hear(taken)
-            elif all_read:
-                del going[channel]
+                wanted[channel] = inquiry.wanted()
+            if not wanted[channel] or (all_read and not taken):
+                del wanted[channel]
     return inquiries
+
+
+def investigate(recording: Recording, full: Listener, glance: Listener | None) -> list[Inquiry]:
+    """One inquiry for each channel: the glance's where that is sure of a single codec, or else the full network's."""
+    channels, settled = range(recording.channels), {}
+    if glance and recording.duration_s >= _GLANCE_FROM_S:
+        settled = {at: each for at, each in _pursue(glance, GLANCE, recording, channels).items() if each.is_plain}
+    if left := [channel for channel in channels if channel not in settled]:
+        settled |= _pursue(full, STUDY, recording, left)
+    return [settled[channel] for channel in channels]

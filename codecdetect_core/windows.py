@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from codecdetect_core.audio import Recording
 from codecdetect_core.audio.speech import Activity, measure_activity
 
-_BLOCK_S = 1.3  # read at each place: enough to tell syllables from a steady sound
 # Calls open with ringing and prompts, so the first look starts after them.
 _OPENING_SHARE, _LONG_CALL_S, _PLACES_BEFORE_OPENING = 0.15, 30.0, 90
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_SPARES = 48
+_MOST_SAMPLES_AT_ONCE = 1 << 20
 _PAUSE_DB = 22.0  # this far below the speech, a window is a pause
+_ABOVE_FLOOR_DB = 4.0  # on the scale of `Recording.loudness`
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
-    index: int
+class Window(NamedTuple):
+    place: int  # in its grid
     samples: NDArray[np.float32]
     activity: Activity
 
@@ -30,44 +30,56 @@ class Window:
 
 
 class Grid:
-    """Equal windows that cover a recording, overlapping a little where its length is no multiple of theirs."""
+    """Equal windows that cover a recording, overlapping a little where its length is no multiple of theirs.
 
-    def __init__(self, recording: Recording, window_s: float) -> None:
+    They are read in blocks of about `block_s`, within which syllables are told from a steady sound.
+    """
+
+    def __init__(self, recording: Recording, window_s: float, block_s: float) -> None:
         self.recording = recording
         self.length = min(round(window_s * recording.sample_rate), recording.frames)
         self.count = math.ceil(recording.frames / self.length - 0.25) if self.length else 0
         self._stride = (recording.frames - self.length) / max(1, self.count - 1)
         self.share_s = recording.duration_s / max(1, self.count)  # of the recording that each window stands for
-        self.per_block = max(1, round(_BLOCK_S / window_s))
+        self.per_block = max(1, min(self.count, round(block_s / window_s)))
         self.blocks = math.ceil(self.count / self.per_block)
+        self._offsets = [self.start(place) for place in range(self.per_block)]
+        self._block_length = self._offsets[-1] + self.length
 
-    def start(self, index: int) -> int:
-        return round(index * self._stride)
+    def start(self, place: int) -> int:
+        return round(place * self._stride)
 
-    def span_s(self, index: int) -> tuple[float, float]:
-        return self.start(index) / self.recording.sample_rate, (
-            self.start(index) + self.length
-        ) / self.recording.sample_rate
+    def span_s(self, place: int) -> tuple[float, float]:
+        start, rate = self.start(place), self.recording.sample_rate
+        return start / rate, (start + self.length) / rate
 
-    def read(self, block: int) -> list[list[Window]]:
-        """For each channel, the block's windows that are not silent."""
-        indices = range(block * self.per_block, min(self.count, (block + 1) * self.per_block))
-        offsets = [self.start(index) - self.start(indices[0]) for index in indices]
-        audio = self.recording.read(self.start(indices[0]), offsets[-1] + self.length)
-        windows = np.zeros((self.recording.channels, len(offsets), self.length), np.float32)
-        for place, offset in enumerate(offsets):
-            piece = audio[offset : offset + self.length]  # a damaged file may end early
-            windows[:, place, : len(piece)] = piece.T
-        return [
-            [
-                Window(index, samples, activity)
-                for index, samples, activity in zip(
-                    indices, channel, measure_activity(channel, self.recording.sample_rate), strict=True
-                )
-                if activity
-            ]
-            for channel in windows
-        ]
+    def _starts(self, blocks: Sequence[int]) -> list[int]:
+        return [self.start(block * self.per_block) for block in blocks]
+
+    def read(self, blocks: Sequence[int]) -> Iterator[tuple[int, list[Window]]]:
+        """Each channel of each block, with its windows that are not silent."""
+        recording, at_once = self.recording, _MOST_SAMPLES_AT_ONCE // (self._block_length * self.recording.channels) + 1
+        for some in (blocks[first : first + at_once] for first in range(0, len(blocks), at_once)):
+            audio = recording.read_many(self._starts(some), self._block_length).transpose(0, 2, 1)
+            windows = np.stack([audio[..., offset : offset + self.length] for offset in self._offsets], 2)
+            groups = windows.reshape(-1, self.per_block, self.length)
+            sources = itertools.product(some, range(recording.channels))
+            for (block, channel), group, activities in zip(
+                sources, groups, measure_activity(groups, recording.sample_rate), strict=True
+            ):
+                places = range(block * self.per_block, self.count)
+                yield channel, [Window(*each) for each in zip(places, group, activities, strict=False) if each[2]]
+
+    def without_pauses(self, blocks: list[int], channels: list[int]) -> list[int]:
+        """Spares the decoding of blocks that the coded frames show to lie at the floor.
+
+        Keeping only the loudest would be quicker, and would lose the quieter of two parties.
+        """
+        levels = self.recording.loudness(self._starts(blocks), self._block_length)
+        if levels is None:
+            return blocks
+        levels = levels[:, channels]
+        return list(itertools.compress(blocks, (levels > levels.min(0) + _ABOVE_FLOOR_DB).any(1))) or blocks
 
     def places(self, first_look: int) -> Iterator[int]:
         """Every block once: `first_look` of them evenly spread, then into the widest gaps. The opening comes late."""
@@ -101,6 +113,9 @@ class Candidates:
             self._spare = sorted(self._spare, key=Window.rank)[-_MOST_SPARES:]
 
     def take(self, count: int, *, spares_too: bool) -> list[Window]:
+        if len(self.fresh) > count:  # they were read in order, and must come from all over
+            order = sorted(range(len(self.fresh)), key=lambda at: (at + 1) * _GOLDEN % 1)
+            self.fresh = [self.fresh[at] for at in order]
         taken, self.fresh = self.fresh[:count], self.fresh[count:]
         if spares_too:
             self._spare.sort(key=Window.rank)

@@ -2,26 +2,40 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from codecdetect_core.features.detector import HOP, LEVEL, LOW_BAND, RATE, RESIDUAL, WAVEFORM
 from codecdetect_core.models.folder import ModelClass
-from codecdetect_core.models.settings import DetectorModel
+from codecdetect_core.models.settings import DetectorShape
 
 # Codecs work in frames and subframes of 5, 7.5, 10, 20 and 30 ms.
 _FRAME_RATES_HZ = (200, 400 / 3, 100, 50, 100 / 3)
 _BINS = LEVEL - LOW_BAND.start
-_TEXTURE_CHANNELS, _TEXTURE_STRIDE, _TEXTURE_BANDS = 16, 4, 6
+_TEXTURE_STRIDE, _TEXTURE_BANDS = 4, 6
+_STRETCH, _REACH, _SHORTEST_PITCH = 40, 160, 20  # samples
 
 
-def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+def _convolution(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
     """Over time. It is two-dimensional because torch and ONNX Runtime have their quick kernels there."""
-    convolution = nn.Conv2d(
-        inputs, outputs, (1, size), (1, stride), (0, (size - 1) // 2 if stride == 1 else 0), bias=False
-    )
+    padding = dilation * (size - 1) // 2 if stride == 1 else 0
+    convolution = nn.Conv2d(inputs, outputs, (1, size), (1, stride), (0, padding), (1, dilation), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class _Refinement(nn.Module):
+    """Layers that each add to their input, and each reach twice as far as the last."""
+
+    def __init__(self, channels: int, count: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(_convolution(channels, channels, 3, dilation=2 << depth) for depth in range(count))
+
+    def forward(self, image: Tensor) -> Tensor:
+        for layer in self.layers:
+            image = image + layer(image)
+        return image
 
 
 def _as_image(frames: Tensor) -> Tensor:
@@ -32,6 +46,37 @@ def _as_image(frames: Tensor) -> Tensor:
 def _as_steps(image: Tensor) -> Tensor:
     """The reverse. Pooling in this layout keeps the gradients in it too, which training needs to be quick."""
     return image.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+class _PitchRemover(nn.Module):
+    """What the residual holds beyond its own last period: in CELP, the pulses that the codec added."""
+
+    to_now: Tensor
+    to_past: Tensor
+    to_lags: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # A correlation through the DFT, as matrix products, which every runtime does quickly.
+        size = _REACH + _STRETCH
+        angles = torch.arange(size)[:, None] * torch.arange(1, size // 2) * (2 * math.pi / size)
+        transform = torch.cat([angles.cos(), angles.sin()], 1)
+        self.register_buffer("to_now", transform[:_STRETCH], persistent=False)
+        self.register_buffer("to_past", transform, persistent=False)
+        self.register_buffer("to_lags", transform[1 : _REACH - _SHORTEST_PITCH + 1].T.contiguous(), persistent=False)
+
+    def forward(self, residual: Tensor) -> Tensor:
+        now = residual.reshape(residual.shape[0], -1, _STRETCH)
+        earlier = _REACH // _STRETCH
+        padded = nn.functional.pad(now, (0, 0, earlier, 0))
+        past = torch.cat([padded[:, back : back - earlier] for back in range(earlier)] + [now], 2)
+        (a, b), (c, d) = (past @ self.to_past).chunk(2, 2), (now @ self.to_now).chunk(2, 2)
+        best = (torch.cat([a * c + b * d, b * c - a * d], 2) @ self.to_lags).argmax(2, keepdim=True)
+        period = past.gather(2, best + torch.arange(_STRETCH + 2, device=best.device))
+        # Its slope and its curvature stand in for a fraction of a sample, and for a low-pass filter.
+        for part in (period[..., 1:-1], period[..., 2:] - period[..., :-2], period[..., 2:] + period[..., :-2]):
+            now = now - part * ((now * part).sum(2, keepdim=True) / ((part * part).sum(2, keepdim=True) + 1))
+        return now
 
 
 def _membership(classes: Sequence[ModelClass]) -> Tensor:
@@ -51,13 +96,18 @@ def _membership(classes: Sequence[ModelClass]) -> Tensor:
 class DetectorNetwork(nn.Module):
     membership: Tensor
     log_prior: Tensor
+    frame_rates_hz: Tensor
 
-    def __init__(self, settings: DetectorModel, classes: Sequence[ModelClass]) -> None:
+    def __init__(self, settings: DetectorShape, classes: Sequence[ModelClass]) -> None:
         super().__init__()
         a, b, c, d = settings.waveform_channels
-        joint, texture = settings.joint_channels, _TEXTURE_CHANNELS * _TEXTURE_BANDS
+        joint, texture = settings.joint_channels, settings.texture_channels
+        self.pitch_remover = _PitchRemover() if settings.removes_pitch else None
+        self.deep_rhythm = settings.deep_rhythm
         self.pulses = nn.Sequential(  # to 1000 steps a second
-            nn.Conv2d(8, a, (1, 4), padding=(0, 2)), nn.ReLU(inplace=True), _convolution(a, b, 3, 2)
+            nn.Conv2d(8 + 4 * settings.removes_pitch, a, (1, 4), padding=(0, 2)),
+            nn.ReLU(inplace=True),
+            _convolution(a, b, 3, 2),
         )
         self.subframes = nn.Sequential(_convolution(b, c, 4, 4), _convolution(c, c, 3))
         self.frames = _convolution(c, d, 5, 5)  # 50 steps a second
@@ -66,16 +116,17 @@ class DetectorNetwork(nn.Module):
             _convolution(settings.spectrum_channels, settings.spectrum_channels, 3),
         )
         self.texture = nn.Sequential(
-            nn.Conv2d(_TEXTURE_STRIDE, _TEXTURE_CHANNELS, 3, (2, 1), (0, 1), bias=False),
-            nn.BatchNorm2d(_TEXTURE_CHANNELS),
+            nn.Conv2d(_TEXTURE_STRIDE, texture, 3, (2, 1), (0, 1), bias=False),
+            nn.BatchNorm2d(texture),
             nn.ReLU(inplace=True),
-            nn.Conv2d(_TEXTURE_CHANNELS, _TEXTURE_CHANNELS, 3, (1, 2), (0, 1), bias=False),
-            nn.BatchNorm2d(_TEXTURE_CHANNELS),
+            nn.Conv2d(texture, texture, 3, (1, 2), (0, 1), bias=False),
+            nn.BatchNorm2d(texture),
             nn.ReLU(inplace=True),
         )
         self.joint = _convolution(d + settings.spectrum_channels, joint, 1)
         self.context = nn.Sequential(_convolution(joint, joint // 2, 3), _convolution(joint // 2, joint, 1))
-        pooled = b * (1 + len(_FRAME_RATES_HZ)) + c + texture + 2 * joint
+        self.refinements = nn.ModuleList(map(_Refinement, (b, c, joint), settings.extra_layers))
+        pooled = b * (1 + len(_FRAME_RATES_HZ)) + c * (1 + 5 * self.deep_rhythm) + texture * _TEXTURE_BANDS + 2 * joint
         self.head = nn.Sequential(
             nn.BatchNorm1d(pooled),
             nn.Dropout(settings.dropout),
@@ -85,46 +136,55 @@ class DetectorNetwork(nn.Module):
         )
         self.register_buffer("membership", _membership(classes), persistent=False)
         self.register_buffer("log_prior", torch.tensor([each.prior for each in classes]).log(), persistent=False)
+        self.register_buffer("frame_rates_hz", torch.tensor(_FRAME_RATES_HZ), persistent=False)
         self.output = nn.Linear(settings.embedding, len(self.membership))
         nn.init.zeros_(self.output.weight)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16) if features.is_cuda else nullcontext():
+            pooled = self._pooled(features)
+        # Multiplied in this order, the exported graph holds one constant matrix.
+        weight, bias = self.output.weight.T @ self.membership, self.output.bias @ self.membership + self.log_prior
+        return self.head(pooled.float()) @ weight + bias
+
+    def _pooled(self, features: Tensor) -> Tensor:
         batch = features.shape[0]
         # Four samples of each signal are folded into channels.
         signals = [features[..., columns].reshape(batch, -1, 4) for columns in (RESIDUAL, WAVEFORM)]
         spectrum, level = features[..., LOW_BAND.start : LEVEL], features[..., LEVEL:]
         if self.training:
             signals, spectrum = self._augment(signals, spectrum)
-        pulses = self.pulses(_as_image(torch.cat(signals, 2)))
-        subframes = self.subframes(pulses)
+        if self.pitch_remover:
+            signals.append(self.pitch_remover(signals[0]).reshape(batch, -1, 4))
+        pulses = self.refinements[0](self.pulses(_as_image(torch.cat(signals, 2))))
+        subframes = self.refinements[1](self.subframes(pulses))
         level = (level - level.amax(1, keepdim=True)).clamp(min=-6) / 2
         envelope = self.spectrum(_as_image(torch.cat([spectrum, level], 2)))
         joint = self.joint(torch.cat([self.frames(subframes), envelope], 1))
-        joint = joint + self.context(joint)
+        joint = self.refinements[2](joint + self.context(joint))
         folded = spectrum.reshape(batch, -1, _BINS // _TEXTURE_STRIDE, _TEXTURE_STRIDE)
         texture = self.texture(folded.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).mean(1)
-        steps = _as_steps(joint)
+        steps = _as_steps(joint).float()
         mean = steps.mean(1, keepdim=True)
         deviation = steps - mean
         pooled = [
             self._rhythm(_as_steps(pulses)),
-            _as_steps(subframes).mean(1),
-            texture.reshape(batch, _TEXTURE_BANDS, -1, _TEXTURE_CHANNELS).mean(2).flatten(1),
+            self._rhythm(_as_steps(subframes), 32) if self.deep_rhythm else _as_steps(subframes).mean(1),
+            texture.reshape(batch, _TEXTURE_BANDS, -1, texture.shape[2]).mean(2).flatten(1),
             mean.flatten(1),
             ((deviation * deviation).mean(1) + 1e-4).sqrt(),
         ]
-        return self.output(self.head(torch.cat(pooled, 1))) @ self.membership + self.log_prior
+        return torch.cat(pooled, 1)
 
-    @staticmethod
-    def _rhythm(activity: Tensor) -> Tensor:
+    def _rhythm(self, activity: Tensor, step: int = 8) -> Tensor:
         """Each channel's mean, and how strongly it beats at each codec's frame rate, whatever the phase."""
         steps = activity.shape[1]
-        seconds = torch.arange(steps, device=activity.device, dtype=activity.dtype) * (8 / RATE)
-        angles = activity.new_tensor(_FRAME_RATES_HZ)[:, None] * (2 * math.pi) * seconds
+        seconds = torch.arange(steps, device=activity.device, dtype=torch.float32) * (step / RATE)
+        angles = self.frame_rates_hz[:, None] * (2 * math.pi) * seconds
         waves = torch.cat([angles.cos(), angles.sin()])
         basis = torch.cat([torch.ones_like(waves[:1]), waves - waves.mean(1, keepdim=True)]) / steps
-        mean, cosine, sine = (basis @ activity).split([1, len(angles), len(angles)], 1)
+        mean, cosine, sine = (basis @ activity).float().split([1, len(angles), len(angles)], 1)
         return torch.cat([mean, (cosine * cosine + sine * sine + 1e-5).sqrt()], 1).flatten(1)
 
     @staticmethod

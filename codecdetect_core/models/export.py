@@ -13,10 +13,7 @@ from codecdetect_core.models.folder import Description, Model
 _TOLERANCE = 1e-3  # in probability
 
 
-def export(classifier: Classifier, description: Description, examples: np.ndarray) -> Model:
-    """`examples` are real windows of features, on which the two must agree."""
-    classifier = classifier.cpu().eval()
-    features = torch.from_numpy(np.resize(examples, (max(2, len(examples)), *examples.shape[1:]))).float()
+def _graph(classifier: Classifier, features: torch.Tensor) -> bytes:
     dynamic = dict.fromkeys((0, 1) if features.shape[1] > 1 else (0,), torch.export.Dim.DYNAMIC)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -33,9 +30,23 @@ def export(classifier: Classifier, description: Description, examples: np.ndarra
     # The exporter notes each node's Python stack, with the paths of the machine that trained.
     for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input, *graph.graph.output):
         del part.metadata_props[:]
-    model = Model(graph.SerializeToString(), description)
-    with torch.no_grad():
-        difference = np.abs(np.exp(model.log_probs(features.numpy())) - classifier(features).exp().numpy()).max()
+    return graph.SerializeToString()
+
+
+@torch.no_grad()
+def _require_agreement(model: Model, classifier: Classifier, features: torch.Tensor) -> None:
+    difference = np.abs(np.exp(model.log_probs(features.numpy())) - classifier(features).exp().numpy()).max()
     if not difference <= _TOLERANCE:
         raise CodecDetectError(f"the exported model differs from the trained one by {difference:.2g}")
+
+
+def export(classifier: Classifier, description: Description, examples: np.ndarray) -> Model:
+    """`examples` are real windows of features, on which the two must agree."""
+    classifier = classifier.cpu().eval()
+    features = torch.from_numpy(np.resize(examples, (max(2, len(examples)), *examples.shape[1:]))).float()
+    glance_graph = _graph(classifier.glance, features) if classifier.glance else b""
+    model = Model(_graph(classifier, features), description, glance_graph)
+    _require_agreement(model, classifier, features)
+    if model.glance and classifier.glance:
+        _require_agreement(model.glance, classifier.glance, features[:, : classifier.glance_frames])
     return model

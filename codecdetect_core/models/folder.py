@@ -16,9 +16,10 @@ from codecdetect_core.features import FrontEnd
 from codecdetect_core.labels import NO_SPEECH, PCM
 from codecdetect_core.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a model without a glance is still written as 1
 SHIPPED = str(Path(__file__).parents[1] / "pretrained")
 GRAPH, DESCRIPTION, CARD, WEIGHTS, RECIPE = "model.onnx", "model.json", "README.md", "weights.npz", "recipe.json"
+GLANCE_GRAPH = "glance.onnx"
 
 
 class ModelClass(Settings):
@@ -62,16 +63,24 @@ class Thresholds(Settings):
     bitrate: float = 0.4  # below it, given the codec, the bit rate is null
 
 
+class Glance(Settings):
+    """A smaller network with the same classes, which settles the easy recordings."""
+
+    window_s: float
+    calibration: Calibration = Calibration()
+
+
 class Description(Settings):
     """`model.json`."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     name: str
     front_end: FrontEnd
     window_s: float
     classes: tuple[ModelClass, ...]
     calibration: Calibration = Calibration()
     thresholds: Thresholds = Thresholds()
+    glance: Glance | None = None
 
 
 def _read(uri: str, name: str) -> bytes:
@@ -93,7 +102,7 @@ def parse_description(text: bytes, uri: str) -> Description:
 class Model:
     """A graph from features to log-probabilities, with its description. Safe to share between threads."""
 
-    def __init__(self, graph: bytes, description: Description) -> None:
+    def __init__(self, graph: bytes, description: Description, glance_graph: bytes = b"", *, name: str = GRAPH) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; switching it off later is too late
         import onnxruntime
 
@@ -103,28 +112,34 @@ class Model:
         try:
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class
-            raise CodecDetectError(f"{GRAPH} of the model {description.name} is damaged: {error}") from None
+            raise CodecDetectError(f"{name} of the model {description.name} is damaged: {error}") from None
         self.description = description
         self.graph = graph
+        self.glance: Model | None = None
+        if description.glance:
+            as_a_whole = description.model_copy(update={**dict(description.glance), "glance": None})
+            self.glance = Model(glance_graph, as_a_whole, name=GLANCE_GRAPH)
 
     @classmethod
     def load(cls, uri: str) -> "Model":
         description = parse_description(_read(uri, DESCRIPTION), uri)
-        return cls(_read(uri, GRAPH), description)
+        return cls(_read(uri, GRAPH), description, _read(uri, GLANCE_GRAPH) if description.glance else b"")
 
     def save(self, uri: str, extras: dict[str, bytes]) -> None:
         """The description goes last, since it marks the folder as a model."""
         if storage.exists(storage.join(uri, DESCRIPTION)):
             storage.delete(storage.join(uri, DESCRIPTION))
-        for name, data in {**extras, GRAPH: self.graph, DESCRIPTION: self._described()}.items():
+        for name, data in (extras | self._files()).items():
             storage.write_bytes(storage.join(uri, name), data)
 
-    def _described(self) -> bytes:
-        return self.description.model_dump_json().encode() + b"\n"
+    def _files(self) -> dict[str, bytes]:
+        graphs = {GRAPH: self.graph} | ({GLANCE_GRAPH: self.glance.graph} if self.glance else {})
+        described = self.description.model_dump_json(exclude=None if self.glance else {"glance"})
+        return graphs | {DESCRIPTION: described.encode() + b"\n"}
 
     def sha256(self) -> str:
-        """Of `model.onnx` followed by `model.json`."""
-        return hashlib.sha256(self.graph + self._described()).hexdigest()
+        """Of `model.onnx`, any `glance.onnx` and `model.json`, in that order."""
+        return hashlib.sha256(b"".join(self._files().values())).hexdigest()
 
     def log_probs(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(windows, frames, width) to (windows, classes)."""

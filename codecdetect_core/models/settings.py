@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.labels import parse_chain
@@ -17,14 +17,19 @@ if TYPE_CHECKING:
     import torch
 
 
-class DetectorModel(Settings):
-    """The network of the shipped model."""
-
+class DetectorShape(Settings):
     takes_moments: ClassVar[bool] = False
 
-    kind: Literal["detector"] = "detector"
     waveform_channels: tuple[int, int, int, int] = (32, 48, 64, 96)
     spectrum_channels: int = Field(64, ge=1)
+    texture_channels: int = Field(16, ge=1)
+    extra_layers: tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt] = (
+        0,
+        0,
+        0,
+    )  # at 1000, 250 and 50 steps a second
+    removes_pitch: bool = False
+    deep_rhythm: bool = False
     joint_channels: int = Field(128, ge=1)
     embedding: int = Field(192, ge=1)
     dropout: float = Field(0.05, ge=0, lt=1)
@@ -33,6 +38,19 @@ class DetectorModel(Settings):
         from codecdetect_core.models.detector_network import DetectorNetwork
 
         return DetectorNetwork(self, classes)
+
+
+class GlanceModel(DetectorShape):
+    """It learns beside the full network, from that one's answers as well as from the labels."""
+
+    window_s: float = Field(0.4, ge=0.2)
+
+
+class DetectorModel(DetectorShape):
+    """The networks of the shipped model."""
+
+    kind: Literal["detector"] = "detector"
+    glance: GlanceModel | None = None
 
 
 Architecture = Annotated[DetectorModel | PaperNetwork | PaperEstimator, Field(discriminator="kind")]

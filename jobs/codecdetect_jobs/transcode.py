@@ -50,7 +50,7 @@ SCHEMA = pa.schema(
 # Small groups let training shuffle across speakers while it streams. Audio doesn't compress.
 WRITE_OPTIONS = {"row_group_size": 16, "compression": "none", "use_dictionary": False, "write_statistics": False}
 _MOST_SECONDS_USED = 120  # of one recording, so that a long one neither swamps the others nor fills the memory
-_CLIPS_AT_ONCE = 192
+_CLIPS_AT_ONCE, _MANY_COPIES = 192, 20
 _TRIES_FOR_SPEECH = 8
 
 
@@ -69,7 +69,7 @@ def cut_speech(recording: Recording, seconds: float, rng: np.random.Generator) -
     for _ in range(_TRIES_FOR_SPEECH if recording.duration_s >= 0.5 else 0):
         start = int(rng.integers(max(1, recording.frames - length)))
         samples = recording.read(start, min(length, recording.frames))[:, rng.integers(recording.channels)]
-        activity = measure_activity(samples[None], recording.sample_rate)[0] if len(samples) else None
+        activity = measure_activity(samples[None, None], recording.sample_rate)[0][0] if len(samples) else None
         if activity and activity.lively:
             return start / recording.sample_rate, np.resize(samples, length)
     return None
@@ -81,8 +81,13 @@ class Transcode:
 
     name: ClassVar[str] = "transcode"
     schema: ClassVar[pa.Schema] = SCHEMA
-    shard_size: ClassVar[int] = 4
     write_options: ClassVar[dict[str, Any]] = WRITE_OPTIONS
+
+    @property
+    def shard_size(self) -> int:
+        """Enough recordings to fill the encoders' batches, and no more, so that the cores finish together."""
+        copies = sum(condition.copies for condition in self.recipe.conditions)
+        return 1 if copies > _MANY_COPIES else 4
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -162,6 +162,6 @@ def test_a_model_folder_that_cannot_be_used_says_why(tmp_path):
     (folder / "model.onnx").write_bytes(b"nonsense")
     with pytest.raises(CodecDetectError, match=r"model\.onnx .* is damaged"):
         Detector(folder)
-    (folder / "model.json").write_text(json.dumps({"format_version": 2}))
+    (folder / "model.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(CodecDetectError, match="newer codecdetect"):
         Detector(folder)

@@ -1,20 +1,24 @@
 """Fits how evidence adds up over windows, on the validation split, so that `confidence` means what it says."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 from codecdetect_core.evidence import Chains
 from codecdetect_core.models.folder import Calibration, Model
+from codecdetect_jobs.train.dataset import count_frames
 from codecdetect_jobs.train.plan import Plan
 
-_MOST_GROUPS = 400
+_MOST_GROUPS = 300
 _LEEWAY = 0.25  # of each setting's logarithm, around its default or that of the model that was fine-tuned
 
 
 def calibrate(model: Model, plan: Plan) -> tuple[Calibration, float]:
     """The calibration, and the share of validation clips whose first codec then comes out right."""
-    dataset, chains = plan.dataset, Chains(model.description.classes)
+    dataset = replace(plan.dataset, window_frames=count_frames(plan.dataset.front_end, model.description.window_s))
+    chains = Chains(model.description.classes)
     odds, weights, truths, whole = [], [], [], []
     for group in dataset.validation[:_MOST_GROUPS]:
         for clip, label in zip(dataset.clips(group), group.labels, strict=True):

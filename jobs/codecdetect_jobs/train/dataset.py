@@ -21,7 +21,7 @@ from codecdetect_jobs.transcode import LABELLED
 
 T = TypeVar("T")
 Label = tuple[tuple[str, ...], float | None]  # a chain, and the bit rate of its first codec
-Batch = tuple[np.ndarray, np.ndarray]
+Windows = tuple[np.ndarray, np.ndarray]  # of features, and the index of each one's label
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Group:
     index: int
     rows: np.ndarray
     labels: np.ndarray
-    windows: int
+    frames: np.ndarray  # of each clip, or of a window if that is more
 
 
 @dataclass
@@ -45,12 +45,34 @@ class Dataset:
     train: list[Group] = field(default_factory=list)
     validation: list[Group] = field(default_factory=list)
 
-    def clips(self, group: Group) -> list[np.ndarray]:
-        """Each as (frames, width)."""
-        with storage.open_read(group.part) as file:
-            column = pq.ParquetFile(file).read_row_group(group.index, ["features"], use_threads=False)["features"]
+    def read(self, groups: Sequence[Group]) -> Iterator[list[np.ndarray]]:
+        """The clips of some groups of one part, each as (frames, width)."""
         dtype, width = stored_type(self.front_end), self.front_end.width
-        return [np.frombuffer(column[row].as_buffer(), dtype).reshape(-1, width) for row in group.rows.tolist()]
+        with storage.open_read(groups[0].part) as file:
+            parquet = pq.ParquetFile(file)
+            for group in groups:
+                column = parquet.read_row_group(group.index, ["features"], use_threads=False)["features"]
+                yield [np.frombuffer(column[row].as_buffer(), dtype).reshape(-1, width) for row in group.rows.tolist()]
+
+    def clips(self, group: Group) -> list[np.ndarray]:
+        (clips,) = self.read([group])
+        return clips
+
+    def count_windows(self, groups: Sequence[Group]) -> int:
+        return sum(int((group.frames // self.window_frames).sum()) for group in groups)
+
+    def levels(self, frames: np.ndarray) -> np.ndarray:
+        """The papers' features have no level, so all their frames count alike."""
+        return frames[:, LEVEL] if self.front_end.kind == "detector" else np.zeros(len(frames))
+
+    def draw_starts(
+        self, firsts: np.ndarray, lengths: np.ndarray, levels: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A window's start in each of some clips: the louder of two, since the detector too prefers speech."""
+        one, other = firsts + rng.integers(lengths - self.window_frames + 1, size=(2, len(firsts)))
+        sums = np.concatenate([[0], levels.cumsum(dtype=np.float64)])
+        is_louder = sums[one + self.window_frames] - sums[one] > sums[other + self.window_frames] - sums[other]
+        return np.where(is_louder, one, other)
 
     def tile(self, clip: np.ndarray) -> np.ndarray:
         """A clip's windows side by side. A clip that is too short is repeated."""
@@ -62,20 +84,17 @@ class Dataset:
         length = self.window_frames
         if len(clip) <= length:
             return list(self.tile(clip))
-        starts = rng.integers(len(clip) - length + 1, size=(len(clip) // length, 2))
-        if self.front_end.kind == "detector":
-            # The louder of two, since the detector too prefers speech to pauses.
-            levels = np.concatenate([[0], clip[:, LEVEL].cumsum(dtype=np.float32)])
-            starts = np.take_along_axis(starts, np.argsort(levels[starts] - levels[starts + length]), 1)
-        return [clip[start : start + length] for start in starts[:, 0]]
+        firsts = np.zeros(len(clip) // length, int)
+        starts = self.draw_starts(firsts, firsts + len(clip), self.levels(clip), rng)
+        return [clip[start : start + length] for start in starts]
 
-    def in_order(self, groups: Sequence[Group]) -> Iterator[Batch]:
+    def in_order(self, groups: Sequence[Group]) -> Iterator[Windows]:
         """Every window once, a group at a time."""
         for group in groups:
             tiled = [self.tile(clip) for clip in self.clips(group)]
             yield np.concatenate(tiled), np.repeat(group.labels, [len(windows) for windows in tiled])
 
-    def shuffled(self, groups: Sequence[Group], training: Training, rng: np.random.Generator) -> Iterator[Batch]:
+    def shuffled(self, groups: Sequence[Group], training: Training, rng: np.random.Generator) -> Iterator[Windows]:
         """Batches without end, so that every worker can take the same number. They pass through a shuffling pool."""
 
         def windows() -> Iterator[tuple[np.ndarray, int]]:
@@ -86,7 +105,7 @@ class Dataset:
 
         shape, dtype = (self.window_frames, self.front_end.width), stored_type(self.front_end)
         fitting = (training.shuffle_mb << 20) // (dtype.itemsize * shape[0] * shape[1])
-        size = max(training.batch_size, min(fitting, sum(group.windows for group in groups)))
+        size = max(training.batch_size, min(fitting, self.count_windows(groups)))
         pool, labels, source = np.empty((size, *shape), dtype), np.empty(size, np.int64), windows()
         vacant = np.arange(size)
         while True:
@@ -113,9 +132,13 @@ def _label(row: dict, training: Training) -> Label:
     return chain, row["bitrate_kbps"] if training.bitrates else None
 
 
+def count_frames(front_end: FrontEnd, window_s: float) -> int:
+    return len(front_end.frames(np.zeros(round(window_s * 8000), np.float32), 8000))
+
+
 def index_features(uri: str, front_end: FrontEnd, window_s: float, training: Training) -> Dataset:
     """Reads the labels, but none of the features. The test split is never indexed."""
-    dataset = Dataset(front_end, len(front_end.frames(np.zeros(round(window_s * 8000), np.float32), 8000)))
+    dataset = Dataset(front_end, count_frames(front_end, window_s))
     numbers: dict[Label, int] = {}
     rng = np.random.default_rng(0)
     for part in sorted(parts(uri), key=lambda part: part.path):
@@ -140,8 +163,8 @@ def index_features(uri: str, front_end: FrontEnd, window_s: float, training: Tra
                     dataset.counts.update(labels if split == "train" else ())
                     dataset.corpora.update((split, row["corpus"]) for row in wanted.values())
                     numbered = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-                    windows = sum(max(1, row["frames"] // dataset.window_frames) for row in wanted.values())
-                    groups.append(Group(part, index, np.array(list(wanted)), numbered, windows))
+                    frames = np.maximum([row["frames"] for row in wanted.values()], dataset.window_frames)
+                    groups.append(Group(part, index, np.array(list(wanted)), numbered, frames))
     dataset.labels = list(numbers)
     # Mixed, so that the first few groups are a fair sample.
     for groups in (dataset.train, dataset.validation):

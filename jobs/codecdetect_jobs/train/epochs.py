@@ -1,5 +1,6 @@
 """One worker's training, epoch by epoch. Ray Train and Ray Tune both drive it."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,10 +9,11 @@ import numpy as np
 import torch
 
 from codecdetect_core.errors import CodecDetectError
-from codecdetect_core.models.fitting import Classifier, Fitter
+from codecdetect_core.models.fitting import Batch, Classifier, Fitter
 from codecdetect_core.models.folder import WEIGHTS
 from codecdetect_core.models.paper_settings import PaperEstimator
-from codecdetect_jobs.train.dataset import Batch, read_ahead
+from codecdetect_jobs.train import resident
+from codecdetect_jobs.train.dataset import read_ahead
 from codecdetect_jobs.train.plan import Plan
 
 Metrics = dict[str, float]
@@ -20,7 +22,7 @@ _SAMPLE_GROUPS = 96  # enough to standardise by, and to watch the validation los
 
 
 def build_classifier(plan: Plan, weights: bytes | None) -> Classifier:
-    architecture = plan.recipe.model
+    architecture = plan.architecture
     assert not isinstance(architecture, PaperEstimator)
     torch.manual_seed(plan.recipe.seed)
     classifier = Classifier(architecture, plan.recipe.features.width, plan.description.classes)
@@ -50,7 +52,12 @@ def run_epochs(
         fitter.restore((checkpoint / _OPTIMIZER).read_bytes())
     rng = np.random.default_rng([plan.recipe.seed, rank, fitter.step])
     torch.manual_seed(int(rng.integers(2**31)))
-    batches = dataset.shuffled(dataset.train[rank :: training.workers] or dataset.train, training, rng)
+    own = dataset.train[rank :: training.workers] or dataset.train
+    batches: Iterator[Batch]
+    if is_resident := resident.fits(dataset, own, fitter.device):
+        batches = resident.shuffled(dataset, own, training.batch_size, rng, fitter.device)
+    else:
+        batches = dataset.shuffled(own, training, rng)
     waited_s = 0.0
 
     def timed(source: Iterator[Batch]) -> Iterator[Batch]:
@@ -67,7 +74,7 @@ def run_epochs(
 
     for epoch in range(fitter.step // steps, training.epochs):
         started, waited_s = time.perf_counter(), 0.0
-        train_loss = fitter.train(timed(read_ahead(batches, steps)))
+        train_loss = fitter.train(timed((itertools.islice if is_resident else read_ahead)(batches, steps)))
         epoch_s = time.perf_counter() - started
         metrics = fitter.validate(dataset.in_order(dataset.validation[:_SAMPLE_GROUPS]))
         timing = {"epoch_s": epoch_s, "data_wait_share": waited_s / epoch_s}

@@ -1,5 +1,6 @@
 """Everything that a training run needs, settled before any worker starts."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,18 @@ import numpy as np
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.labels import PCM
-from codecdetect_core.models.folder import SHIPPED, WEIGHTS, Calibration, Description, Model, ModelClass, Targets
+from codecdetect_core.models.folder import (
+    RECIPE,
+    SHIPPED,
+    WEIGHTS,
+    Calibration,
+    Description,
+    Glance,
+    Model,
+    ModelClass,
+    Targets,
+)
+from codecdetect_core.models.settings import Architecture, DetectorModel
 from codecdetect_core.settings import digest
 from codecdetect_jobs.recipe import Recipe
 from codecdetect_jobs.runner import parts
@@ -18,6 +30,7 @@ from codecdetect_jobs.train.dataset import Dataset, Label, index_features
 class Plan:
     recipe: Recipe
     run: str  # differs whenever the recipe or the data do, so that such a run never resumes another
+    architecture: Architecture  # the recipe's, or that of the detector to start from
     dataset: Dataset
     description: Description
     targets: Targets
@@ -26,7 +39,7 @@ class Plan:
     @property
     def steps_per_epoch(self) -> int:
         training = self.recipe.training
-        return max(1, sum(group.windows for group in self.dataset.train) // (training.batch_size * training.workers))
+        return max(1, self.dataset.count_windows(self.dataset.train) // (training.batch_size * training.workers))
 
 
 def run_name(recipe: Recipe, features: str) -> str:
@@ -38,6 +51,12 @@ def run_name(recipe: Recipe, features: str) -> str:
 def _base_model(recipe: Recipe) -> tuple[Model, str]:
     uri = SHIPPED if recipe.training.start_from == "shipped" else str(recipe.training.start_from)
     return Model.load(uri), uri
+
+
+def _stored_network(uri: str, wanted: DetectorModel) -> DetectorModel:
+    """Weights fit one shape of network only, so that comes with them. Dropout is no part of the shape."""
+    record = json.loads(storage.read_bytes(storage.join(uri, RECIPE)))
+    return DetectorModel(**record.get("network", record["recipe"].get("model", {})) | {"dropout": wanted.dropout})
 
 
 def _fitting(label: Label, classes: tuple[ModelClass, ...]) -> tuple[list[bool], list[bool]]:
@@ -56,20 +75,25 @@ def make_plan(recipe: Recipe, features: str) -> Plan:
             raise CodecDetectError(
                 f"no clips are in the {split} split. Give the corpus more speakers, or a `split` column"
             )
-    start_weights, calibration = None, Calibration()
+    architecture, start_weights, calibration, glance = recipe.model, None, Calibration(), None
     if recipe.training.start_from:
         base, uri = _base_model(recipe)
         if base.description.front_end != recipe.features:
             raise CodecDetectError(f"the model in {uri} was trained on other features than this recipe's")
         classes, start_weights = base.description.classes, storage.read_bytes(storage.join(uri, WEIGHTS))
-        calibration = base.description.calibration
+        calibration, glance = base.description.calibration, base.description.glance
+        architecture = _stored_network(uri, architecture) if isinstance(architecture, DetectorModel) else architecture
     else:
+        if isinstance(architecture, DetectorModel) and architecture.glance:
+            glance = Glance(window_s=architecture.glance.window_s)
         classes = tuple(
             ModelClass(chain=chain, bitrate_kbps=bitrate, prior=float(f"{count / dataset.counts.total():.4g}"))
             for (chain, bitrate), count in sorted(
                 dataset.counts.items(), key=lambda item: (item[0][0], item[0][1] or 0)
             )
         )
+    if glance and glance.window_s > recipe.window_s:
+        raise CodecDetectError(f"training.window_s must be at least the glance's, which is {glance.window_s:g}")
     if sum(each.is_speech for each in classes) < 2:
         raise CodecDetectError("the training clips all have one label, so there is nothing to tell apart")
     exact, codec = np.array([_fitting(label, classes) for label in dataset.labels]).transpose(1, 0, 2)
@@ -78,11 +102,14 @@ def make_plan(recipe: Recipe, features: str) -> Plan:
         lacking = "the model to start from doesn't know it" if start_weights else "only validation clips have it"
         raise CodecDetectError(f"can't train for {chain[0] if chain else PCM}: {lacking}")
     description = Description(
+        format_version=2 if glance else 1,
         name=recipe.name,
         front_end=recipe.features,
         window_s=recipe.window_s,
         classes=classes,
         calibration=calibration,
         thresholds=recipe.thresholds,
+        glance=glance,
     )
-    return Plan(recipe, run_name(recipe, features), dataset, description, Targets(exact, codec), start_weights)
+    run = run_name(recipe, features)
+    return Plan(recipe, run, architecture, dataset, description, Targets(exact, codec), start_weights)

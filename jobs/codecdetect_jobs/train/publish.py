@@ -7,7 +7,7 @@ import numpy as np
 
 from codecdetect_core.labels import LABELS
 from codecdetect_core.models.export import export
-from codecdetect_core.models.folder import CARD, FORMAT_VERSION, RECIPE, WEIGHTS, Model
+from codecdetect_core.models.folder import CARD, RECIPE, WEIGHTS, Glance, Model
 from codecdetect_core.models.paper_settings import PaperEstimator
 from codecdetect_jobs.recipe import Recipe, path_keys
 from codecdetect_jobs.train.calibrate import calibrate
@@ -31,11 +31,17 @@ def _card(plan: Plan, accuracy: float) -> str:
         for (split, corpus), clips in sorted(plan.dataset.corpora.items())
     ]
     origin = " It was fine-tuned from another model, whose card holds for it too." * bool(plan.start_weights)
+    glance = plan.description.glance
+    quick = (
+        f" A smaller network takes the first look at long recordings, {glance.window_s:g} s at a time."
+        if glance
+        else ""
+    )
     lines = [
         f"# {recipe.name}",
         "",
         f"A codecdetect model: `{recipe.model.kind}` on `{recipe.features.kind}` features, judging "
-        f"{recipe.window_s:g} s at a time. `{RECIPE}` holds its recipe.{origin}",
+        f"{recipe.window_s:g} s at a time.{quick} `{RECIPE}` holds its recipe.{origin}",
         "",
         f"Its {len(classes)} classes are chains and bit rates that start with `{'`, `'.join(codecs)}`. "
         "Any other codec may be taken for one of these.",
@@ -56,8 +62,16 @@ def _card(plan: Plan, accuracy: float) -> str:
 
 def _publish(plan: Plan, model: Model, uri: str, extras: dict[str, bytes]) -> float:
     calibration, accuracy = calibrate(model, plan)
-    model.description = model.description.model_copy(update={"calibration": calibration})
-    record = {"format_version": FORMAT_VERSION, "run": plan.run, "recipe": shareable(plan.recipe)}
+    glance = model.glance and Glance(
+        window_s=model.glance.description.window_s, calibration=calibrate(model.glance, plan)[0]
+    )
+    model.description = model.description.model_copy(update={"calibration": calibration, "glance": glance})
+    record = {
+        "format_version": model.description.format_version,
+        "run": plan.run,
+        "recipe": shareable(plan.recipe),
+        "network": plan.architecture.model_dump(mode="json"),
+    }
     model.save(uri, extras | {CARD: _card(plan, accuracy).encode(), RECIPE: json.dumps(record).encode() + b"\n"})
     return accuracy
 
@@ -65,6 +79,7 @@ def _publish(plan: Plan, model: Model, uri: str, extras: dict[str, bytes]) -> fl
 def publish_network(plan: Plan, weights: bytes, uri: str) -> float:
     """Returns the validation accuracy."""
     examples, _ = next(plan.dataset.in_order(plan.dataset.validation))
+    weights = build_classifier(plan, weights).weights(compact=True)
     return _publish(plan, export(build_classifier(plan, weights), plan.description, examples), uri, {WEIGHTS: weights})
 
 
