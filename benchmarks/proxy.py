@@ -12,7 +12,7 @@ _HOP_HEADERS = ("connection", "transfer-encoding", "content-length", "expect")
 
 
 class Proxy(ThreadingHTTPServer):
-    """Use it in a `with` block, and set `delay_s`, `fault_rate` or `refusal` at any time."""
+    """Use it in a `with` block, and set `delay_s`, `fault_rate`, `refusal` or `from_memory` at any time."""
 
     request_queue_size = 128
 
@@ -23,6 +23,7 @@ class Proxy(ThreadingHTTPServer):
         self.delay_s = 0.0
         self.fault_rate = 0.0
         self.refusal: tuple[int, str] | None = None  # the status and S3 code of every answer
+        self.from_memory: dict[str, bytes] = {}  # by the last name of a key; each is always sent whole
         self.counts: Counter[str] = Counter()
         self._random = random.Random(seed)
         self._lock = threading.Lock()
@@ -60,6 +61,9 @@ class _Handler(BaseHTTPRequestHandler):
         threading.Event().wait(self.server.delay_s)
         if refusal := (503, "SlowDown") if fault == "503" else self.server.refusal:
             return self._refuse(*refusal)
+        if data := self.server.from_memory.get(self.path.rpartition("/")[2]):
+            headers = {"Content-Length": str(len(data)), "Last-Modified": self.date_time_string()}
+            return self._answer(200, list(headers.items()), data)
         self.close_connection = fault is not None
         if fault == "cut_before":
             return None

@@ -1,159 +1,84 @@
 """How `classify` scales. Each part prints its figures beside their targets.
 
-python -m benchmarks.scale ratios      # two cores, Spark and the SQL function against one core; needs an idle machine
-python -m benchmarks.scale s3          # requests and bytes for each call, and the cost of 30 ms of latency
-python -m benchmarks.scale million     # the driver's memory, growth of time, and a rerun with 1% new
+python -m benchmarks.scale spark       # Spark against no Spark, and a rerun with 1% new; needs an idle machine
+python -m benchmarks.scale s3          # requests and bytes, and the cost of 30 ms of latency; needs an idle machine
+python -m benchmarks.scale million     # the driver's memory, and growth of time
 """
 
 import argparse
 import json
 import os
+import resource
+import shutil
 import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from benchmarks.calls import STORED_AS, make_call
+from benchmarks.calls import STORED_AS, make_call, repeat
 from benchmarks.proxy import Proxy
 from benchmarks.servers import SeaweedFS, stay_on_loopback
-from codecdetect_core import storage
+from codecdetect_core import Detector, storage
 from codecdetect_core.storage.s3_client import client
 from codecdetect_jobs.classify import Job
 from codecdetect_jobs.runner import Summary, spark_session
-from codecdetect_jobs.runner.threads import threaded_map
 
 Figures = dict[str, float]
 
 TARGETS = {
-    "two cores against one": "at least 1.8",
     "Spark against no Spark": "at least 0.85",
-    "Detector.classify against the command": "0.8 to 1.25",
-    "detect_codec against the command": "0.8 to 1.25",
+    "rerun with 1% new against the first run": "under 0.1",
     "requests for a three-minute call": "at most 4",
-    "MB for an hour of wav": "at most 4",
-    "MB for an hour of mp3": "at most 4",
+    "most MB for an hour of wav": "at most 4",
+    "most MB for an hour of mp3": "at most 4",
     "throughput with 30 ms added against none": "at least 0.8",
     "driver MB, large run": "under 1000",
     "driver memory, large against small": "at most 1.2",
     "time for each recording, large against small": "about 1",
-    "rerun with 1% new against the first run": "under 0.1",
 }
 _LINKS_A_FILE = 50_000  # ext4 allows 65,000
 _FILES_A_FOLDER = 1000
-
-
-def three_minute_calls(scratch: Path, corpus: Path | None, speakers: int = 4) -> list[Path]:
-    return [make_call(scratch / f"{n}.{kind}", 180, n, corpus) for n in range(speakers) for kind in STORED_AS]
+_SPARK_CORE_S, _LATENCY_CORE_S = 50, 10  # of judging in each timed run
+_HOURS_A_FORMAT = 3
 
 
 def link_archive(folder: Path, calls: list[Path], numbers: range) -> str:
-    """Hard links, which cost no disk."""
+    """Hard links, which cost no disk, to copies beside the folder."""
     for n in numbers:
         call = calls[n % len(calls)]
-        source = call.with_stem(f"{call.stem}-copy-{n // _LINKS_A_FILE}")
+        source = folder.with_name(f"copy-{n // _LINKS_A_FILE}-{n % len(calls)}{call.suffix}")
         if not source.exists():
-            source.write_bytes(call.read_bytes())
+            shutil.copy(call, source)
         day = folder / f"{n // _FILES_A_FOLDER:04}"
-        day.mkdir(parents=True, exist_ok=True)
+        day.mkdir(exist_ok=True, parents=True)
         os.link(source, day / f"call-{n:08}{call.suffix}")
     return str(folder)
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+def _calls_in(core_seconds: float, calls: list[Path]) -> int:
+    """So that the benchmark takes as long whatever the calls, the model and the machine."""
+    detector = Detector()
+    for _ in ("warming up", "timed"):
+        started = time.process_time()
+        for call in calls:
+            detector.classify(call)
+    return round(core_seconds * len(calls) / (time.process_time() - started))
 
 
-def _store(scratch: Path, name: str, **engine: object) -> Summary:
-    summary = Job([name], **engine).store(str(scratch / uuid.uuid4().hex))
+def _store(job: Job, output: storage.Uri) -> Summary:
+    summary = job.store(storage.join(output, uuid.uuid4().hex))
     assert not summary.counts["recordings_with_errors"], summary
     return summary
 
 
-def _calls_per_second(scratch: Path, archive: str, first_call: str, workers: int) -> float:
-    """Once started: the time of a run over one call is taken off."""
-    start_s = min(_store(scratch, first_call, workers=1).elapsed_s for _ in range(2))
-    run = _store(scratch, archive, workers=workers)
-    return run.processed / max(run.elapsed_s - start_s, 1e-3)
-
-
-def ratios(scratch: Path, count: int, corpus: Path | None) -> Figures:
-    from codecdetect_core import Detector
-    from codecdetect_jobs import detect_codec
-
-    calls = three_minute_calls(scratch, corpus)
-    archive = link_archive(scratch / "archive", calls, range(count))
-    half = link_archive(scratch / "half", calls, range(count // 2))
-    few = link_archive(scratch / "few", calls, range(min(count, 16)))
-    paths = sorted(entry.path for entry in storage.walk(half))
-    one = _calls_per_second(scratch, half, str(calls[0]), workers=1)
-    two = _calls_per_second(scratch, archive, str(calls[0]), workers=2)
-    detector, some = Detector(), paths[: len(paths) // 2]
-    detector.classify(calls[1])
-    library = len(some) / _seconds(lambda: [detector.classify(path) for path in some])
-    with spark_session("local[2]") as spark:
-        _store(scratch, few, master="local[2]")
-        on_spark = count / _store(scratch, archive, master="local[2]").elapsed_s
-
-        def query(paths: list[str]) -> float:
-            frame = spark.createDataFrame([(path,) for path in paths], "path string").repartition(2).cache()
-            frame.count()
-            return len(paths) / _seconds(frame.select(detect_codec("path")).write.format("noop").mode("append").save)
-
-        query(paths[:16])
-        in_sql = query([entry.path for entry in storage.walk(archive)])
-    return {
-        "calls a second, one core": one,
-        "two cores against one": two / one,
-        "Spark against no Spark": on_spark / two,
-        "Detector.classify against the command": library / one,
-        "detect_codec against the command": in_sql / two,
-    }
-
-
-def s3_traffic(scratch: Path, prefix: str, calls: list[Path], count: int, hours: list[Path]) -> Figures:
-    contents = [call.read_bytes() for call in calls]
-    list(threaded_map(lambda n: storage.write_bytes(f"{prefix}/calls/{n}", contents[n % len(calls)]), range(count), 4))
-    figures = {}
-    with Proxy(direct := os.environ["AWS_ENDPOINT_URL"]) as proxy:
-        os.environ["AWS_ENDPOINT_URL"] = proxy.url
-        try:
-            run = Job([f"{prefix}/calls"], workers=1).store(f"{prefix}/results")
-            figures["requests for a three-minute call"] = (
-                proxy.counts["requests"] / count
-            )  # listing and output included
-            figures["MB for a three-minute call"] = run.bytes_read / count / 1e6
-            quick = _calls_per_second(scratch, f"{prefix}/calls", f"{prefix}/calls/0", workers=1)
-            proxy.delay_s = 0.03
-            slow = _calls_per_second(scratch, f"{prefix}/calls", f"{prefix}/calls/0", workers=1)
-        finally:
-            os.environ["AWS_ENDPOINT_URL"] = direct
-    figures |= {"calls a second from S3, one core": quick, "throughput with 30 ms added against none": slow / quick}
-    for hour in hours:
-        storage.write_bytes(f"{prefix}/{hour.name}", hour.read_bytes())
-        run = _store(scratch, f"{prefix}/{hour.name}")
-        figures[f"MB for an hour of {hour.suffix[1:]}"] = run.bytes_read / 1e6
-        figures[f"requests for an hour of {hour.suffix[1:]}"] = run.requests
-    return figures
-
-
-def s3(scratch: Path, count: int, corpus: Path | None) -> Figures:
-    hours = [make_call(scratch / f"hour.{kind}", 3600, 0, corpus) for kind in STORED_AS]
-    with SeaweedFS(scratch / "s3") as server:
-        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.port}"
-        client().create_bucket(Bucket="scale")
-        return s3_traffic(scratch, "s3://scale", three_minute_calls(scratch, corpus), count, hours)
-
-
-def _measured_run(archive: str, output: Path, options: list[str]) -> Figures:
+def _command(archive: str, output: Path, *options: str) -> Figures:
     """The driver is the command's own process and, with Spark, its JVM."""
-    started, peaks, cpu = time.perf_counter(), {}, {}
+    peaks, cpu = {}, {}
     run = psutil.Popen(
         ["codecdetect", "classify", archive, "--output", str(output), *options], stdin=subprocess.DEVNULL
     )
@@ -163,55 +88,150 @@ def _measured_run(archive: str, output: Path, options: list[str]) -> Figures:
                 cpu[process.pid] = sum(process.cpu_times()[:2])
                 if process is run or process.name() == "java":
                     peaks[process.name()] = max(peaks.get(process.name(), 0), process.memory_info().rss)
-        time.sleep(0.1)
+        time.sleep(0.2)
     assert run.returncode == 0
     summary = json.loads((output / "_summary.json").read_text())
-    measured = {
-        "seconds": time.perf_counter() - started,
-        "CPU seconds": sum(cpu.values()),
-        "MB": sum(peaks.values()) / 1e6,
+    return {"recordings": summary["processed"], "CPU seconds": sum(cpu.values()), "MB": sum(peaks.values()) / 1e6}
+
+
+def _cpu_s() -> float:
+    """Of this process, and of the workers of its finished runs."""
+    return time.process_time() + _workers_cpu_s()
+
+
+def _workers_cpu_s() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def spark(scratch: Path, calls: list[Path], count: int | None) -> Figures:
+    """Once started: without Spark, the time of a run over a few calls is taken off; on Spark, such a run goes first."""
+    count = count or _calls_in(_SPARK_CORE_S, calls)
+    archive, few = (
+        link_archive(scratch / "archive", calls, range(count)),
+        link_archive(scratch / "few", calls, range(8)),
+    )
+    start_s = min(_store(Job([few], workers=2), scratch).elapsed_s for _ in range(2))
+    nightly, before_s = Job([archive], workers=2), _cpu_s()
+    alone = (count - 8) / (nightly.store(str(scratch / "results")).elapsed_s - start_s)
+    first_cpu_s = _cpu_s() - before_s
+    with spark_session("local[2]"):
+        _store(Job([few], master="local[2]"), scratch)
+        on_spark = count / _store(Job([archive], master="local[2]"), scratch).elapsed_s
+    link_archive(scratch / "archive", calls, range(count, count + count // 100))
+    rerun = _command(archive, scratch / "results", "--workers", "2")
+    return {
+        "calls": count,
+        "calls a second on two cores, without Spark": alone,
+        "calls a second on two cores, on Spark": on_spark,
+        "Spark against no Spark": on_spark / alone,
+        "CPU seconds of the first run": first_cpu_s,
+        "CPU seconds of the rerun": rerun["CPU seconds"],
+        "rerun with 1% new against the first run": rerun["CPU seconds"] / first_cpu_s,
     }
-    return measured | {"recordings": summary["processed"], "planning seconds": summary["planning_s"]}
 
 
-def million(scratch: Path, count: int, corpus: Path | None, seconds: float = 0.4, master: str | None = None) -> Figures:
-    """Ratios of time are in CPU seconds of all the run's processes, which other work on the machine hardly moves."""
-    calls = [make_call(scratch / "short.wav", seconds, 0, corpus)]
-    options = ["--master", master] if master else []
+@contextmanager
+def _through_a_proxy() -> Iterator[Proxy]:
+    with Proxy(direct := os.environ["AWS_ENDPOINT_URL"]) as proxy:
+        os.environ["AWS_ENDPOINT_URL"] = proxy.url
+        try:
+            yield proxy
+        finally:
+            os.environ["AWS_ENDPOINT_URL"] = direct
+
+
+def traffic(scratch: Path, prefix: str, calls: list[Path]) -> Figures:
+    for n, call in enumerate(calls):
+        storage.write_bytes(f"{prefix}/calls/{n}", call.read_bytes())
+    with _through_a_proxy() as proxy:
+        run = _store(Job([f"{prefix}/calls"], workers=1), prefix)
+    figures = {
+        "requests for a three-minute call": proxy.counts["requests"] / len(calls),  # listing and output included
+        "MB for a three-minute call": run.bytes_read / len(calls) / 1e6,
+    }
+    detector = Detector()
+    for kind in STORED_AS:
+        used = []
+        for call in [call for call in calls if call.suffix == f".{kind}"][:_HOURS_A_FORMAT]:
+            storage.write_bytes(f"{prefix}/hour", repeat(call, scratch / f"hour.{kind}", 3600).read_bytes())
+            entry, before = storage.stat(f"{prefix}/hour"), storage.traffic.total()
+            assert detector.classify(entry.path, entry=entry)[0].status == "ok"
+            used.append(storage.traffic.total() - before)
+        if used:
+            figures[f"most MB for an hour of {kind}"] = max(each["bytes_read"] for each in used) / 1e6
+            figures[f"most requests for an hour of {kind}"] = max(each["requests"] for each in used)
+    return figures
+
+
+def latency(scratch: Path, prefix: str, calls: list[Path], count: int) -> Figures:
+    """The proxy serves the calls from memory: an S3 server on the same cores would set the pace, and hide any wait."""
+    contents = {f"{n}{call.suffix}": call.read_bytes() for n, call in enumerate(calls)}
+    names = list(contents) * (count // len(calls) + 1)
+    rows = [f"{prefix}/{n}/{name},{len(contents[name])},2026-01-01\n" for n, name in enumerate(names)]
+
+    def run(listed: int) -> tuple[float, float]:
+        (scratch / "calls.csv").write_text("".join(["path,size_bytes,modified_at\n", *rows[:listed]]))
+        before_s = _workers_cpu_s()
+        summary = _store(Job([], str(scratch / "calls.csv"), trust_manifest=True, workers=1), prefix)
+        return summary.elapsed_s, _workers_cpu_s() - before_s
+
+    with _through_a_proxy() as proxy:
+        proxy.from_memory = contents
+        start_s, start_cpu_s = min(run(1), run(1))
+        quick_s, cpu_s = run(count + 1)
+        proxy.delay_s = 0.03
+        slow_s = run(count + 1)[0] - run(1)[0]
+    return {
+        "calls": count,
+        "worker's CPU ms for a call from S3": 1000 * (cpu_s - start_cpu_s) / count,
+        "calls a second from S3, one worker": count / (quick_s - start_s),
+        "calls a second with 30 ms added": count / slow_s,
+        "throughput with 30 ms added against none": (quick_s - start_s) / slow_s,
+    }
+
+
+def s3(scratch: Path, calls: list[Path], count: int | None) -> Figures:
+    with SeaweedFS(scratch / "s3") as server:
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.port}"
+        client().create_bucket(Bucket="scale")
+        count = count or _calls_in(_LATENCY_CORE_S, calls)
+        return traffic(scratch, "s3://scale", calls) | latency(scratch, "s3://scale", calls, count)
+
+
+def million(scratch: Path, count: int, master: str | None = None) -> Figures:
+    """The recordings are too short to be judged. CPU seconds are of all processes, and other work hardly moves them."""
+    calls, options = [make_call(scratch / "short.wav", 0.4)], ["--master", master] if master else []
     archive, runs = scratch / "archive", {}
-    runs["small"] = _measured_run(link_archive(archive, calls, range(count // 10)), scratch / "small", options)
-    runs["large"] = _measured_run(link_archive(archive, calls, range(count // 10, count)), scratch / "large", options)
+    runs["small"] = _command(link_archive(archive, calls, range(count // 10)), scratch / "small", *options)
+    runs["large"] = _command(link_archive(archive, calls, range(count // 10, count)), scratch / "large", *options)
     link_archive(archive, calls, range(count, count + count // 100))
-    runs["rerun"] = _measured_run(str(archive), scratch / "large", options)
+    runs["1% more"] = _command(str(archive), scratch / "large", *options)
     small, large, rerun = runs.values()
-    return {f"{name} run: {what}": value for name, run in runs.items() for what, value in run.items()} | {
-        "output bytes for each recording": sum(f.size_bytes for f in storage.walk(scratch / "large")) / count / 1.01,
+    return {f"{name}: {what}": value for name, run in runs.items() for what, value in run.items()} | {
         "driver MB, large run": max(large["MB"], rerun["MB"]),
         "driver memory, large against small": large["MB"] / small["MB"],
         "time for each recording, large against small": large["CPU seconds"] / small["CPU seconds"] / 10,
-        "rerun with 1% new against the first run": rerun["CPU seconds"] / large["CPU seconds"],
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=["ratios", "s3", "million"])
-    parser.add_argument("--recordings", type=int, help="6,000 for ratios, 800 for s3 and 1,000,000 for million")
-    parser.add_argument("--speech", type=Path, help="a folder of uncoded speech; without it, speech is synthesised")
-    parser.add_argument("--seconds", type=float, default=0.4, help="length of the million; under 0.5, none is judged")
+    parser.add_argument("parts", nargs="+", choices=["spark", "s3", "million"])
+    parser.add_argument("--calls", type=Path, nargs="+", help="three-minute calls; without them, some are synthesised")
+    parser.add_argument("--recordings", type=int, help="in each timed run, instead of the part's own number")
     parser.add_argument("--master", help="run the million on Spark")
     options = parser.parse_args()
     stay_on_loopback()
     for part in options.parts:
         with tempfile.TemporaryDirectory(prefix="codecdetect-scale-") as folder:
+            scratch = Path(folder)
             if part == "million":
-                count = options.recordings or 1_000_000
-                figures = million(Path(folder), count, options.speech, options.seconds, options.master)
+                figures = million(scratch, options.recordings or 1_000_000, options.master)
             else:
-                measure, count = {"ratios": (ratios, 6000), "s3": (s3, 800)}[part]
-                figures = measure(Path(folder), options.recordings or count, options.speech)
+                made = (make_call(scratch / f"{n}.{kind}", 180, n) for n in range(8) for kind in STORED_AS)
+                figures = {"spark": spark, "s3": s3}[part](scratch, options.calls or list(made), options.recordings)
         for name, value in figures.items():
-            print(f"{name:46} {value:12,.3f}  {TARGETS.get(name, '')}", flush=True)
+            print(f"{name:46} {value:14,.3f}  {TARGETS.get(name, '')}", flush=True)
 
 
 if __name__ == "__main__":

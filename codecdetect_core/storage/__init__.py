@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import BinaryIO
 
 from codecdetect_core.storage import local
-from codecdetect_core.storage.common import Entry, StorageError, traffic
+from codecdetect_core.storage.common import ONE_REQUEST_BYTES, Entry, StorageError, traffic
 
 __all__ = [
     "Entry",
@@ -20,6 +20,7 @@ __all__ = [
     "cancel_writes",
     "delete",
     "exists",
+    "is_fetched_whole",
     "is_folder",
     "is_s3",
     "join",
@@ -80,6 +81,11 @@ def open_read(source: Uri | Entry) -> BinaryIO:
     """A seekable file. Use it in a `with` block, whose end raises any failed read that a decoder swallowed."""
     entry = source if isinstance(source, Entry) else Entry(os.fspath(source))
     return _backend(entry.path).open_read(entry)
+
+
+def is_fetched_whole(entry: Entry) -> bool:
+    """Whether it lies in S3, and is so small that nothing is left to wait for once `open_read` has returned."""
+    return is_s3(entry.path) and entry.size_bytes is not None and entry.size_bytes <= ONE_REQUEST_BYTES
 
 
 def read_bytes(uri: Uri) -> bytes:

@@ -9,6 +9,8 @@ from datetime import datetime
 
 from codecdetect_core.errors import CodecDetectError, RecordingError
 
+ONE_REQUEST_BYTES = 4_000_000  # an S3 object up to this size is fetched whole
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:

@@ -81,15 +81,23 @@ def is_folder(path: str) -> bool:
 
 
 class _CountedFile(io.FileIO):
-    def readinto(self, buffer: Any) -> int:
+    """Unbuffered, since recordings are read in scattered pieces, and tables in large ones."""
+
+    _bytes_read = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self._bytes_read += len(data)
+        return data
+
+    def readinto(self, buffer: Any, /) -> int:
         count = super().readinto(buffer)
-        traffic.add("bytes_read", count)
+        self._bytes_read += count
         return count
 
-    def readall(self) -> bytes:
-        data = super().readall()
-        traffic.add("bytes_read", len(data))
-        return data
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        traffic.add("bytes_read", self._bytes_read)
 
 
 def open_read(entry: Entry) -> BinaryIO:
@@ -98,12 +106,12 @@ def open_read(entry: Entry) -> BinaryIO:
         mode = os.stat(native).st_mode
         if not S_ISREG(mode) and not S_ISDIR(mode):  # opening a pipe could wait for ever
             raise StorageError(f"{entry.path} is not a regular file")
-        return io.BufferedReader(_CountedFile(native))
+        return _CountedFile(native)
 
 
 def read_bytes(path: str) -> bytes:
     with _explained("read", path), _CountedFile(native_path(path)) as file:
-        return file.readall()
+        return file.read()
 
 
 def write_bytes(path: str, data: bytes, check: Callable[[], None] | None) -> None:

@@ -4,8 +4,9 @@ import functools
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import botocore.session
@@ -63,8 +64,10 @@ def _client(_process: int, _variables: tuple[tuple[str, str], ...]) -> Any:
 
 
 def _parse_time(text: str) -> datetime:
-    """botocore's own parser would take most of a listing's time."""
-    return datetime.fromisoformat(text) if text.endswith("Z") else parse_timestamp(text)
+    """botocore's own parser would take most of a listing's time, and a tenth of a GET's."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text) if text.endswith("Z") else parsedate_to_datetime(text)
+    return parse_timestamp(text)
 
 
 def locate(uri: str) -> dict[str, str]:

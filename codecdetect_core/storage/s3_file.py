@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 
 from botocore import exceptions
 
-from codecdetect_core.storage.common import Entry, traffic
+from codecdetect_core.storage.common import ONE_REQUEST_BYTES, Entry, traffic
 from codecdetect_core.storage.s3_client import client, explained, locate
 
 T = TypeVar("T")
 
-_ALWAYS_WHOLE_BYTES = 4_000_000
 _NEVER_WHOLE_BYTES = 16_000_000
 _SHORT_WAV_S = 600
 _FIRST_SPAN_BYTES = 24_000  # the hardest call is read at about 150 places, which must stay under 4 MB
@@ -51,8 +50,8 @@ def get(uri: str, **options: str) -> tuple[bytes, dict[str, Any]]:
 
 def _worth_reading_whole(head: bytes, size: int) -> bool:
     """WAV and MP3 seek in one step, so a long one is read in ranges. Other formats seek by searching."""
-    if size <= _ALWAYS_WHOLE_BYTES or size > _NEVER_WHOLE_BYTES:
-        return size <= _ALWAYS_WHOLE_BYTES
+    if size <= ONE_REQUEST_BYTES or size > _NEVER_WHOLE_BYTES:
+        return size <= ONE_REQUEST_BYTES
     if head.startswith(b"RIFF") and (format_at := head.find(b"fmt ")) > 0:
         bytes_per_second = int.from_bytes(head[format_at + 16 : format_at + 20], "little")
         return size <= bytes_per_second * _SHORT_WAV_S
@@ -64,9 +63,9 @@ class S3File(io.RawIOBase):
 
     def __init__(self, entry: Entry) -> None:
         self.name = entry.path
-        small = entry.size_bytes is not None and entry.size_bytes <= _ALWAYS_WHOLE_BYTES
+        small = entry.size_bytes is not None and entry.size_bytes <= ONE_REQUEST_BYTES
         self._head, response = get(
-            self.name, Range=f"bytes=0-{(_ALWAYS_WHOLE_BYTES if small else _FIRST_SPAN_BYTES) - 1}"
+            self.name, Range=f"bytes=0-{(ONE_REQUEST_BYTES if small else _FIRST_SPAN_BYTES) - 1}"
         )
         self._size = int(response.get("ContentRange", str(len(self._head))).rpartition("/")[2])
         self._etag = response.get("ETag", "")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError, RecordingError
@@ -73,6 +73,20 @@ def _as_row(result: Result) -> Row:
     return row
 
 
+def _allow_time_for(item: Item) -> None:
+    allow_seconds(min(_PATIENCE_S + (item.entry.size_bytes or 0) / _SLOWEST_BYTES_PER_S, _MOST_PATIENCE_S))
+
+
+@contextmanager
+def _costing_one_row(item: Item) -> Iterator[None]:
+    try:
+        yield
+    except (RecordingError, CodecDetectError, ImportError):  # the last two would fail every recording
+        raise
+    except Exception as error:  # the worker may be at fault rather than the recording, so the next run tries again
+        raise RecordingError(f"{item.entry.path}: reading it failed unexpectedly ({error!r})", "transient") from error
+
+
 @dataclass(frozen=True)
 class Classifier:
     """Gives each item's rows. Picklable: each worker loads the model once."""
@@ -83,37 +97,50 @@ class Classifier:
     model_sha256: str | None = None
 
     def pinned(self) -> Classifier:
-        """The same, held to the model as it is now, wherever and whenever a worker loads it."""
+        """The same, held to the model as it is now, wherever and whenever a worker loads it.
+
+        The model is loaded in full, so that a damaged one stops a run before `--overwrite` has dropped any rows.
+        """
         from codecdetect_core import Detector
 
         model = storage.absolute(self.model) if self.model else None
         return dataclasses.replace(self, model=model, model_sha256=Detector(model).model_sha256)
 
     def __call__(self, items: list[Item]) -> list[list[Row]]:
-        rows_of = functools.partial(self._rows, _detector(self.model, self.model_sha256))
-        return list(map_over_storage(rows_of, items, (item.entry.path for item in items)))
+        begin = functools.partial(self._begin, _detector(self.model, self.model_sha256))
+        return [finish() for finish in map_over_storage(begin, items, (item.entry.path for item in items))]
 
-    def _rows(self, detector: Detector, item: Item) -> list[Row]:
-        allow_seconds(min(_PATIENCE_S + (item.entry.size_bytes or 0) / _SLOWEST_BYTES_PER_S, _MOST_PATIENCE_S))
+    def _begin(self, detector: Detector, item: Item) -> Callable[[], list[Row]]:
+        """Does all that waits on storage, and returns the rest: threads that only compute slow each other down."""
+        _allow_time_for(item)
+        if item.failure or not storage.is_fetched_whole(item.entry):
+            rows = self._rows(detector, item)
+            return lambda: rows
         try:
-            results = self._results(detector, item)
+            with _costing_one_row(item):
+                return functools.partial(self._rows, detector, item, storage.open_read(item.entry))
+        except RecordingError as error:
+            return functools.partial(self._rows, detector, dataclasses.replace(item, failure=error))
+
+    def _rows(self, detector: Detector, item: Item, fetched: BinaryIO | None = None) -> list[Row]:
+        _allow_time_for(item)
+        try:
+            with _costing_one_row(item):
+                results = self._results(detector, item, fetched)
         except RecordingError as error:
             results = [detector.error_result(item.entry, error)]
-        except (CodecDetectError, ImportError):  # these would fail every recording
-            raise
-        except Exception as error:  # the worker may be at fault rather than the recording, so the next run tries again
-            message = f"{item.entry.path}: reading it failed unexpectedly ({error!r})"
-            results = [detector.error_result(item.entry, RecordingError(message, "transient"))]
         return [_as_row(result) | item.columns for result in results]
 
-    def _results(self, detector: Detector, item: Item) -> list[Result]:
+    def _results(self, detector: Detector, item: Item, fetched: BinaryIO | None) -> list[Result]:
         if item.failure:
             raise item.failure
         classify = functools.partial(detector.classify, entry=item.entry, timeline=self.timeline, raw=self.raw)
-        if isinstance(item.content, Path):
-            with item.content.open("rb") as file:
+        if isinstance(item.content, bytes):
+            return classify(item.content)
+        if opened := item.content.open("rb") if item.content else fetched:
+            with opened as file:
                 return classify(file)
-        return classify(item.entry.path if item.content is None else item.content)
+        return classify(item.entry.path)
 
     @property
     def shard_size(self) -> int:

@@ -31,13 +31,12 @@ def test_a_submitted_job_survives_the_loss_of_an_executor(s3_prefix, tmp_path, m
 
 
 def test_calls_take_few_requests_and_an_hour_few_bytes(s3_prefix, tmp_path):
-    call, hour = make_call(tmp_path / "call.wav", 180), make_call(tmp_path / "hour.wav", 3600)
-    figures = scale.s3_traffic(tmp_path, s3_prefix, [call], 12, [hour])
+    figures = scale.traffic(tmp_path, s3_prefix, [make_call(tmp_path / "call.wav", 180)] * 12)
     assert figures["requests for a three-minute call"] <= 4
-    assert figures["MB for an hour of wav"] <= 4
+    assert figures["most MB for an hour of wav"] <= 4
 
 
 def test_a_rerun_classifies_only_the_new_hundredth(tmp_path):
-    figures = scale.million(tmp_path, 500, None)
-    assert (figures["large run: recordings"], figures["rerun run: recordings"]) == (500, 5)
+    figures = scale.million(tmp_path, 500)
+    assert (figures["large: recordings"], figures["1% more: recordings"]) == (500, 5)
     assert figures["driver MB, large run"] < 1000

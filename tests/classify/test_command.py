@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
+from benchmarks.calls import repeat
 from codecdetect_core import Detector, storage
-from codecdetect_core.errors import RecordingError
+from codecdetect_core.errors import CodecDetectError, RecordingError
+from codecdetect_core.models.folder import SHIPPED
 from codecdetect_jobs.classify import FIELDS, Classifier, Job
 from codecdetect_jobs.runner import Item, Summary
 
@@ -163,6 +165,28 @@ def test_a_fault_in_reading_one_recording_costs_its_own_row(call, monkeypatch):
     monkeypatch.setattr(Detector, "classify", lambda *_, **__: __import__("a_missing_decoder"))
     with pytest.raises(ImportError):
         Classifier()([Item(entry)])
+
+
+def test_recordings_in_s3_keep_their_order_and_errors_whole_or_in_ranges(call, tmp_path, s3_prefix, monkeypatch):
+    storage.write_bytes(f"{s3_prefix}/small", call.read_bytes())
+    storage.write_bytes(f"{s3_prefix}/large", repeat(call, tmp_path / "long.wav", 700).read_bytes())
+    small, large = storage.stat(f"{s3_prefix}/small"), storage.stat(f"{s3_prefix}/large")
+    assert storage.is_fetched_whole(small) and not storage.is_fetched_whole(large)
+    items = [Item(entry) for entry in (large, small, storage.Entry(f"{s3_prefix}/gone", 9), small)]
+    answers = [(row["path"], row["status"], row["error_kind"]) for (row,) in Classifier()(items)]
+    read = [(entry.path, "ok", None) for entry in (large, small)]
+    assert answers == [*read, (f"{s3_prefix}/gone", "error", "missing"), read[1]]
+    monkeypatch.setattr(storage, "open_read", lambda entry: 1 / 0)
+    assert [row["error_kind"] for (row,) in Classifier()(items)] == ["transient"] * 4
+
+
+def test_a_damaged_model_overwrites_nothing(call, tmp_path):
+    Job([str(call)], workers=1).store(str(tmp_path / "out"))
+    shutil.copytree(SHIPPED, tmp_path / "model")
+    (tmp_path / "model/model.onnx").write_bytes(b"cut off")
+    with pytest.raises(CodecDetectError, match="damaged"):
+        Job([str(call)], classifier=Classifier(str(tmp_path / "model"))).store(str(tmp_path / "out"), overwrite=True)
+    assert pq.read_table(tmp_path / "out").num_rows == 1
 
 
 def test_printing_one_local_file_loads_nothing_heavy(call):
