@@ -129,6 +129,17 @@ def test_pruning_spares_what_lies_under_a_folder_that_could_not_be_listed(inputs
     assert stored(folder) == [("a", "1"), ("b", "2")]
 
 
+def test_an_input_that_is_listed_but_out_of_reach_keeps_its_rows_until_pruned(inputs, folder):
+    put(inputs, a="1")
+    run(inputs, folder)
+    Path(inputs, "a").unlink()
+    listed = [Item(Entry(f"{inputs}/{name}")) for name in "ab"]
+    assert run_step(Lines(), listed, folder, workers=1).processed == 1
+    assert stored(folder) == [("a", "1"), ("b", "missing")]
+    assert run_step(Lines(), listed, folder, workers=1, prune=True).processed == 2
+    assert stored(folder) == [("a", "missing"), ("b", "missing")]
+
+
 def test_a_damaged_part_is_named_and_redone_once_deleted(inputs, folder):
     put(inputs, a="1")
     run(inputs, folder)

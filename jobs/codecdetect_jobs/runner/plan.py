@@ -15,6 +15,8 @@ from codecdetect_core.storage import Entry
 from codecdetect_jobs.runner.step import Item
 
 TRY_AGAIN = ""  # the version of an item that is never up to date
+# An item's path, rank, version and extras. The driver passes these on as they are: it serves every core of a cluster.
+Packed = tuple[str, int, str, bytes | None]
 
 _TABLES = """
     PRAGMA journal_mode = OFF;
@@ -24,11 +26,13 @@ _TABLES = """
 """
 _NEW = "FROM listed WHERE NOT EXISTS (SELECT 1 FROM done WHERE done.path = listed.path)"
 # A path that ends in / stands for a folder that could not be listed. What lies under it is not known to be gone.
+# Nor is a listed item without a version known to have changed, and it may be gone for good, so its rows stay.
 _STALE = """
     CREATE TABLE stale AS
     WITH unlisted AS MATERIALIZED (SELECT path FROM listed WHERE :prune AND path LIKE '%/')
     SELECT part, done.path, rank, listed.version, extras FROM done LEFT JOIN listed USING (path)
     WHERE CASE
+        WHEN listed.version = '' THEN done.version = '' OR :prune
         WHEN listed.path IS NOT NULL THEN done.version = '' OR done.version != listed.version
         WHEN :prune THEN NOT EXISTS (SELECT 1 FROM unlisted WHERE instr(done.path, unlisted.path) = 1)
         ELSE done.path LIKE '%/'
@@ -41,7 +45,7 @@ class Shard:
     """The work behind one part. `stale` is empty for a new part; otherwise, those paths' rows leave the old one."""
 
     part: str
-    items: list[Item]
+    items: list[Packed]
     stale: list[str] = field(default_factory=list)
 
 
@@ -54,12 +58,13 @@ def version_of(item: Item) -> str:
     return f"{entry.size_bytes} {entry.modified_at.isoformat() if entry.modified_at else ''} {columns}"
 
 
-def _pack(item: Item) -> tuple[str, int, str, bytes | None]:
+def _pack(item: Item) -> Packed:
     extras = pickle.dumps((item.columns, item.content)) if item.columns or item.content is not None else None
     return item.entry.path, item.rank, version_of(item), extras
 
 
-def _unpack(path: str, rank: int, version: str, extras: bytes | None) -> Item:
+def unpack(packed: Packed) -> Item:
+    path, rank, version, extras = packed
     size, time, _ = version.split(" ") if version else ("", "", "")
     columns, content = pickle.loads(extras) if extras else ({}, None)
     entry = Entry(path, int(size) if size else None, datetime.fromisoformat(time) if time else None)
@@ -94,9 +99,9 @@ class Plan:
         stale = self._database.execute("SELECT * FROM stale ORDER BY part, rank, path")
         for part, group in itertools.groupby(stale, key=lambda row: row[0]):
             rows = [row[1:] for row in group]
-            yield Shard(part, [_unpack(*row) for row in rows if row[1] is not None], [row[0] for row in rows])
+            yield Shard(part, [row for row in rows if row[1] is not None], [row[0] for row in rows])
 
-    def new_items(self, shard_size: int, cores: Callable[[], int]) -> Iterator[list[Item]]:
+    def new_items(self, shard_size: int, cores: Callable[[], int]) -> Iterator[list[Packed]]:
         """The new items in batches, which shrink towards the end so that all cores finish together."""
         rows = self._database.execute(f"SELECT * {_NEW} ORDER BY rank, path")
         left = self.new
@@ -104,7 +109,7 @@ class Plan:
             count = cores()
             smallest = min(shard_size // 32, math.ceil(self.new / count))
             size = shard_size if count == 1 else min(shard_size, max(smallest, math.ceil(left / (2 * count))))
-            batch = [_unpack(*row) for row in rows.fetchmany(size)]
+            batch = rows.fetchmany(size)
             left -= len(batch)
             yield batch
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from codecdetect_core import storage
 from codecdetect_jobs.runner.engines import open_engine
 from codecdetect_jobs.runner.output import Output
-from codecdetect_jobs.runner.plan import TRY_AGAIN, Shard, open_plan, version_of
+from codecdetect_jobs.runner.plan import TRY_AGAIN, Packed, Shard, open_plan, unpack, version_of
 from codecdetect_jobs.runner.progress import progress
 from codecdetect_jobs.runner.step import Counts, Item, Step, Summary, new_counts
 from codecdetect_jobs.runner.threads import threaded_map
@@ -72,13 +72,13 @@ def _write_shard(output: Output, tally: Tally | None, shard: Shard, workers: Wor
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    schema = output.step.schema
-    tables, used = workers.apply(output.step, shard.items) if shard.items else ([schema.empty_table()], Counter())
+    schema, items = output.step.schema, list(map(unpack, shard.items))
+    tables, used = workers.apply(output.step, items) if items else ([schema.empty_table()], Counter())
     table = pa.concat_tables(table.select(schema.names).cast(schema) for table in tables)
-    summary = Summary(processed=len(shard.items), rows=len(table), counts=tally(table) if tally else new_counts())
+    summary = Summary(processed=len(items), rows=len(table), counts=tally(table) if tally else new_counts())
     summary.bytes_read, summary.requests = used["bytes_read"], used["requests"]
 
-    record = {item.entry.path: version_of(item) if item.content is None else TRY_AGAIN for item in shard.items}
+    record = {item.entry.path: version_of(item) if item.content is None else TRY_AGAIN for item in items}
     if "error_kind" in schema.names:
         failures = zip(table["path"].to_pylist(), table["error_kind"].to_pylist(), strict=True)
         record |= {path: TRY_AGAIN for path, kind in failures if kind in _PASSING_KINDS}
@@ -115,5 +115,5 @@ def stream(
             yield from answers
 
 
-def _answer_batch(function: Callable[[list[Item]], T], items: list[Item], workers: Workers) -> tuple[int, list[T]]:
-    return len(items), workers.apply(function, items)[0]
+def _answer_batch(function: Callable[[list[Item]], T], batch: list[Packed], workers: Workers) -> tuple[int, list[T]]:
+    return len(batch), workers.apply(function, list(map(unpack, batch)))[0]
