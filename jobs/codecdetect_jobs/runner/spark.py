@@ -7,8 +7,10 @@ import os
 import shutil
 import sys
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from codecdetect_core.errors import CodecDetectError
@@ -17,6 +19,7 @@ from codecdetect_jobs.runner.workers import Workers
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_LOGGING = Path(__file__).with_name("log4j2.properties")
 _SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.executorEnv.ORT_DISABLE_TELEMETRY": "1",
@@ -26,6 +29,10 @@ _LOOPBACK_ONLY = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
 }
+
+# This JVM only hands out tasks. Its optimising compiler would cost more than it saves, and its heap would fill with
+# garbage. The user's own options come later, and win.
+_JVM_OPTIONS = f"-XX:TieredStopAtLevel=1 -Xms64m -Xmn32m -Dlog4j2.configurationFile={_LOGGING.as_uri()}"
 
 
 def under_spark_submit() -> bool:
@@ -50,12 +57,16 @@ def spark_session(master: str | None) -> Iterator[SparkSession]:
     settings = _SETTINGS | ({"spark.master": master} if master else {})
     if not under_spark_submit():
         master = master or "local[*]"
-        settings |= {"spark.master": master, "spark.app.name": "codecdetect", "spark.log.level": "ERROR"}
+        settings |= {"spark.master": master, "spark.app.name": "codecdetect"}
+        own_options = os.environ.get("SPARK_SUBMIT_OPTS", "").removeprefix(_JVM_OPTIONS)
+        os.environ["SPARK_SUBMIT_OPTS"] = f"{_JVM_OPTIONS} {own_options.strip()}"
         if master.startswith("local"):
             settings |= _LOOPBACK_ONLY
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     try:
-        session = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # no job here uses pandas
+            session = SparkSession.builder.config(map=dict(settings)).getOrCreate()
     except Exception as error:  # py4j and pyspark share no base class
         raise CodecDetectError(f"Spark could not start: {_cause(error)}") from error
     try:
