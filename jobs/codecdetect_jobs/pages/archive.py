@@ -27,6 +27,7 @@ _SETTINGS = {
     "memory_limit": "800MB",
     "threads": 2,  # each needs memory of its own
     "preserve_insertion_order": False,
+    "checkpoint_threshold": "1TB",
     "autoinstall_known_extensions": False,
 }
 
@@ -57,6 +58,7 @@ def load(results: str, join: str | None, by: Sequence[str]) -> Iterator[tuple[Da
     from_results = {name: alias for name, alias in names.items() if name not in offered}
 
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(f"{folder}/report.db", config=_SETTINGS) as database:  # type: ignore[arg-type]
+        database.execute("PRAGMA disable_checkpoint_on_shutdown")  # it would rewrite the file just before its deletion
         database.execute("SET enable_progress_bar = false")
         schema = pa.schema(result_schema().field(name) for name in _USED)
         shaped = (_shaped(table, schema, from_results) for table in _result_tables(entries, [*_USED, *from_results]))
