@@ -50,7 +50,7 @@ SHARMA = [["pcm"], ["g711"], ["gsm_fr"], ["gsm_fr", "g711", "gsm_fr"], [_narrow(
 SHARMA += [[_amr(kbps)] for kbps in (4.75, 5.9, 7.4, 12.2)]
 LOW_RATE = [{"codec": "amr_nb", "dtx": 0.3}, {"codec": "g729", "dtx": 0.3}, "g723_1", "gsm_fr", _narrow("speex")]
 CALL_CODECS = [*LOW_RATE, {"codec": "opus", "bitrate_kbps": [12, 16, 24]}]
-LEFT_OUT = ["ac3", "sbc", "cvsd", "nellymoser"]
+LEFT_OUT = ["ac3", "sbc", "cvsd", "nellymoser", "adx", "dfpwm"]
 SNRS_DB = (15, 10, 5, 0, -5)
 LINE_NOISE = {"kinds": ["hiss", "air_conditioner", "cafe"], "snr_db": [25, 35, 45]}
 
@@ -163,7 +163,7 @@ SETS: dict[str, tuple[Callable[[Maker, int], Iterator[Case]], int]] = {
     "stored": (_stored, 84),
     "calls": (calls, 30),
     "two_parties": (_two_parties, 40),
-    "left_out": (partial(_clips, seconds=6, chains=[[codec] for codec in LEFT_OUT]), 120),
+    "left_out": (partial(_clips, seconds=6, chains=[[codec] for codec in LEFT_OUT]), 180),
     "splices": (_splices, 100),
 }
 

@@ -67,8 +67,8 @@ class Grid:
             for (block, channel), group, activities in zip(
                 sources, groups, measure_activity(groups, recording.sample_rate), strict=True
             ):
-                places = range(block * self.per_block, self.count)
-                yield channel, [Window(*each) for each in zip(places, group, activities, strict=False) if each[2]]
+                found = zip(range(block * self.per_block, self.count), group, activities, strict=False)
+                yield channel, [Window(place, samples, activity) for place, samples, activity in found if activity]
 
     def without_pauses(self, blocks: list[int], channels: list[int]) -> list[int]:
         """Spares the decoding of blocks that the coded frames show to lie at the floor.

@@ -69,3 +69,11 @@ def test_lost_packets_change_about_their_share():
 def test_synthesised_sounds_have_the_stated_level(kind):
     sound = sounds.synthesise(kind, 20_000, np.random.default_rng(0))
     assert sound.shape == (20_000,) and sound.std() == pytest.approx(0.05, rel=0.01)
+
+
+def test_the_far_end_lies_beneath_the_speech_and_leaves_its_label():
+    speech = np.pad(speak(0, 2), (0, 2 * RATE))
+    drawn = history(chain=["g726", "g711"], far_end={"kinds": "hiss", "codecs": "g711", "snr_db": 20})
+    (mixed,) = simulate([(speech, RATE)], [drawn], {})
+    assert drawn.chain == ["g726", "g711"]
+    assert 20 * np.log10(mixed[-8000:].std()) == pytest.approx(-46, abs=1)

@@ -101,3 +101,12 @@ def test_g711_counts_only_as_the_last_step():
     assert visible_chain(parse_chain("[pcm, amr_nb, g711]")) == ["amr_nb", "g711"]
     assert with_last(["g711"], "mp3") == ["mp3"]
     assert with_last(["amr_nb"], "ilbc") == ["amr_nb", "unknown"]
+
+
+@pytest.mark.parametrize("name", [name for name, codec in CODECS.items() if codec.tool == "invented"])
+def test_invented_codecs_keep_the_speech_and_add_their_own_noise(name, speech):
+    rng = np.random.default_rng(1)
+    codings = [CodecChoice(codec=name).draw(rng) for _ in range(20)]
+    clips = [resample(speech[:RATE], RATE, coding.sample_rate) for coding in codings]
+    likeness = [np.corrcoef(*pair)[0, 1] for pair in zip(clips, round_trips(clips, codings), strict=True)]
+    assert min(likeness) > 0.3 and np.median(likeness) > 0.8 and max(likeness) < 0.9999

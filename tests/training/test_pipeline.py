@@ -15,6 +15,7 @@ import soundfile
 import torch
 
 from codecdetect_core import CodecDetectError, Detector, round_trip, storage
+from codecdetect_core.audio import ArrayRecording
 from codecdetect_core.codecs.trips import resample
 from codecdetect_core.models.folder import WEIGHTS
 from codecdetect_jobs.pipeline import Pipeline
@@ -29,6 +30,7 @@ SMALL = {
     "corpora.0.synthetic_seconds": 9,
     "conditions.0.chain": [["pcm", "gsm_fr", {"codec": "mp3", "bitrate_kbps": 8}]],
     "conditions.0.copies": 12,
+    "model.glance": {"waveform_channels": [8, 8, 8, 8], "spectrum_channels": 16, "joint_channels": 16},
     "training.workers": 2,
     "training.batch_size": 16,
     "training.epochs": 5,
@@ -65,6 +67,12 @@ def test_a_run_ends_in_a_model_that_has_learnt(finished):
     )
     assert (result.codec, result.bitrate_kbps) == ("mp3", 8)
     assert any(entry.path.endswith(".png") for entry in storage.walk(finished.folder("evaluation")))
+
+
+def test_the_glance_learns_too_and_settles_a_long_recording(finished):
+    coded = round_trip(speak(50, 30)[::2], 8000, "mp3", bitrate_kbps=8)
+    (finding,) = Detector(finished.folder("model")).examine(ArrayRecording(coded, 8000), timeline=False)
+    assert finding.result.codec == "mp3" and {round(end - start, 2) for start, end in finding.windows} == {0.4}
 
 
 def test_onnx_matches_torch_at_another_length(finished):
