@@ -18,6 +18,8 @@ from codecdetect_core.storage.common import Entry, StorageError, traffic
 
 _PENDING = "_pending-"
 _ESCAPE = re.compile(rb"\\x(5c|[89a-f][0-9a-f])")
+# Taken for a relative path, an output at such an address would quietly land in a local folder named `gs:`.
+_ADDRESS = re.compile(r"[A-Za-z][\w+.-]+://|(file|dbfs|s3a?):/")
 _KINDS: dict[int | None, ErrorKind] = {
     errno.ENOENT: "missing",
     errno.ENOTDIR: "missing",
@@ -40,6 +42,8 @@ def native_path(path: str) -> str:
     """The name under which the operating system knows `path`."""
     if "\0" in path:
         raise StorageError(f"{path!r} is no file name", "missing")
+    if _ADDRESS.match(path):
+        raise StorageError(f"{as_text(path)} is neither a local path nor an s3:// address", "unsupported")
     if sys.getfilesystemencoding() == "ascii":  # as under cron, where names are UTF-8 all the same
         path = os.fsdecode(path.encode(errors="surrogateescape"))
     if "\\x" in path:
@@ -50,6 +54,8 @@ def native_path(path: str) -> str:
 
 
 def absolute(path: str) -> str:
+    if _ADDRESS.match(path):
+        return as_text(path)
     native = path if "\0" in path else native_path(path)
     if ".." in native.split(os.sep):  # `link/..` is not the folder that holds the link
         head, _, tail = native.rpartition(f"..{os.sep}")
@@ -77,7 +83,7 @@ def stat(path: str) -> Entry:
 
 
 def is_folder(path: str) -> bool:
-    return "\0" not in path and os.path.isdir(native_path(path))
+    return "\0" not in path and not _ADDRESS.match(path) and os.path.isdir(native_path(path))
 
 
 class _CountedFile(io.FileIO):

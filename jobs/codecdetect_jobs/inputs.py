@@ -112,6 +112,8 @@ class Listing(ExitStack):
         try:
             return iter([storage.stat(name)])
         except StorageError as error:
+            if error.kind == "unsupported":
+                raise
             if _WILDCARD.search(name):
                 return self._recordings_among(_glob(name), name, keep_sidecars=is_sidecar(name))
             if error.kind == "missing":

@@ -71,6 +71,17 @@ def test_what_is_missing_says_so(place):
         assert caught.value.kind == "missing"
 
 
+@pytest.mark.parametrize("address", ["gs://b/a", "hdfs:///a", "S3://b/a", "s3:/b/a", "file:///a", "dbfs:/a"])
+def test_another_kind_of_address_is_never_taken_for_a_local_path(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert storage.absolute(address) == address and not storage.is_folder(address)
+    for action in (storage.stat, storage.open_read, lambda uri: storage.write_bytes(uri, b"x")):
+        with pytest.raises(StorageError, match="neither a local path") as caught:
+            action(address)
+        assert caught.value.kind == "unsupported"
+    assert not list(tmp_path.iterdir())
+
+
 def test_names_that_are_no_utf8_get_distinct_unicode_paths_that_open(tmp_path):
     raw_names = [b"caf\xe9.wav", rb"caf\xe9.wav", rb"caf\x5cxe9.wav", b"\\\xff"]
     for name in raw_names:
