@@ -121,7 +121,7 @@ def test_spark_reads_the_times_of_a_parquet_manifest(spark, call, tmp_path):
 
 def test_the_exit_status_and_summary_concern_the_runs_own_recordings(archive):
     output = archive / "results"
-    classify(archive, "--output", output, status=1)
+    assert "over --max-error-rate" in classify(archive, "--output", output, status=1)[1]
     summary = json.loads((output / "_summary.json").read_text())
     counts = summary["counts"]
     assert (summary["processed"], summary["rows"], counts["status.error"], counts["sidecars_skipped"]) == (9, 10, 1, 1)
@@ -145,6 +145,7 @@ def test_the_exit_status_and_summary_concern_the_runs_own_recordings(archive):
         (["CALL", "--prune"], "need --output"),
         (["CALL", "--output", ""], "output is empty"),
         (["CALL", "--output", "CALL"], "call.wav"),
+        (["CALL", "--output", "gs://results/calls"], "neither a local path nor an s3:// address"),
         (["--manifest", "nowhere.csv"], "nowhere.csv"),
         (["s3://no-such-bucket/calls"], "bucket does not exist"),
     ],
@@ -187,6 +188,12 @@ def test_a_damaged_model_overwrites_nothing(call, tmp_path):
     with pytest.raises(CodecDetectError, match="damaged"):
         Job([str(call)], classifier=Classifier(str(tmp_path / "model"))).store(str(tmp_path / "out"), overwrite=True)
     assert pq.read_table(tmp_path / "out").num_rows == 1
+
+
+def test_a_reader_that_has_left_ends_the_run_quietly(call):
+    with subprocess.Popen(["codecdetect", "classify", call], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        run.stdout.close()
+        assert (run.stderr.read(), run.wait()) == (b"", 2)
 
 
 def test_printing_one_local_file_loads_nothing_heavy(call):

@@ -8,10 +8,12 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
 from codecdetect_core import Detector
 from codecdetect_jobs.cli import app
@@ -72,6 +74,10 @@ def test_links_in_the_manual_lead_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert links and [link for link in links if not link.exists()] == []
+
+
+def test_the_command_gives_its_version():
+    assert CliRunner().invoke(app, ["--version"]).output == f"codecdetect {version('codecdetect')}\n"
 
 
 def test_the_shell_completes_commands():

@@ -1,6 +1,7 @@
 """The `codecdetect` command. Each command imports its job when it runs, so that start-up stays quick."""
 
 import traceback
+from typing import Annotated
 
 import typer
 
@@ -14,6 +15,23 @@ app = typer.Typer(
 )
 for commands in (classify, pages, pipeline, research):
     app.add_typer(commands.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"codecdetect {version('codecdetect')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

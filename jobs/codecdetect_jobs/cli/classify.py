@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from contextlib import closing
 from enum import StrEnum
@@ -122,19 +123,27 @@ def classify(
     job = Job(inputs or [], manifest, trust_manifest, classifier, master, workers)
     if output is not None:
         summary = job.store(output, overwrite=overwrite, prune=prune)
+        if format is not Format.table:
+            typer.echo(f"--output is always a folder of Parquet files. For {format}, leave it out and use >.", err=True)
     elif prune or overwrite:
         raise CodecDetectError("--prune and --overwrite need --output.")
     else:
         from codecdetect_jobs.terminal import write_results
 
         summary = Summary()
-        with closing(job.rows(summary, bar=not sys.stdout.isatty())) as rows:
-            write_results(rows, format.value, sys.stdout)
+        try:
+            with closing(job.rows(summary, bar=not sys.stdout.isatty())) as rows:
+                write_results(rows, format.value, sys.stdout)
+        except BrokenPipeError:  # as after `| head`: the run did not finish, which status 1 would say
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(2) from None
 
     errors = round(summary.counts["recordings_with_errors"])
     if output or summary.processed > 1 or summary.counts["sidecars_skipped"]:
         typer.echo(_in_words(summary, errors), err=True)
     if errors and errors / summary.processed > max_error_rate:
+        if output:
+            typer.echo("That is over --max-error-rate. `codecdetect report` lists the errors by cause.", err=True)
         raise typer.Exit(1)
 
 
