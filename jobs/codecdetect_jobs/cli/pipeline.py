@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from codecdetect_jobs.pipeline import Pipeline
 
 app = typer.Typer()
-_PANEL = "Making a model"
+PANEL = "Making a model"
 
 RecipeArgument = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A TOML file, local or in S3. recipes/demo.toml is a small one to copy.")
@@ -56,7 +56,7 @@ def _pipeline(
     return Pipeline(load_recipe(recipe, parse_changes(changes)), output, spark_master(master), ray_address, overwrite)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=PANEL)
 def run(
     recipe: RecipeArgument,
     output: Output,
@@ -69,7 +69,7 @@ def run(
     _pipeline(recipe, output, changes, master, ray_address, overwrite).run()
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=PANEL)
 def transcode(
     recipe: RecipeArgument, output: Output, changes: Changes = None, master: Master = None, overwrite: Overwrite = False
 ) -> None:
@@ -77,7 +77,7 @@ def transcode(
     _pipeline(recipe, output, changes, master, None, overwrite).transcode()
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=PANEL)
 def featurize(
     recipe: RecipeArgument, output: Output, changes: Changes = None, master: Master = None, overwrite: Overwrite = False
 ) -> None:
@@ -85,7 +85,7 @@ def featurize(
     _pipeline(recipe, output, changes, master, None, overwrite).featurize()
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(rich_help_panel=PANEL)
 def train(
     recipe: RecipeArgument,
     output: Output,
