@@ -20,7 +20,7 @@ from codecdetect_jobs.inputs import is_sidecar
 from codecdetect_jobs.recipe import Corpus, Recipe, Split
 from codecdetect_jobs.runner import Item
 from codecdetect_jobs.tables import iter_rows
-from codecdetect_jobs.truth import cell_text, row_label
+from codecdetect_jobs.truth import cell_text, row_channel, row_label
 
 Row = dict[str, Any]
 _SPLIT_SPELLINGS = {
@@ -92,7 +92,24 @@ def _items(corpus: Corpus, scratch: str) -> Iterator[Item]:
             entry = row.get("entry") or storage.stat(row["path"])
         except RecordingError as error:
             raise CodecDetectError(f"{source} lists {row['path']}, which can't be read: {error}") from None
-        yield Item(entry, columns | (row_label(row, source) if corpus.labelled else {}))
+        if corpus.labelled:
+            columns["labels"] = [row_label(row, source) | {"channel": row_channel(row, source)}]
+        yield Item(entry, columns)
+
+
+def _with_labels_of(earlier: Item | None, item: Item) -> Item:
+    """A manifest may have a row for each channel of a recording."""
+    if not earlier or "labels" not in earlier.columns or "labels" not in item.columns:
+        return item
+    (label,), others = item.columns["labels"], earlier.columns["labels"]
+    rivals = [
+        each for each in others if None in (each["channel"], label["channel"]) or each["channel"] == label["channel"]
+    ]
+    if any(each["chain"] != label["chain"] for each in rivals):
+        raise CodecDetectError(f"{item.entry.path} has two labels. If they are its channels', add a `channel` column")
+    if earlier.columns["split"] != item.columns["split"]:
+        raise CodecDetectError(f"the channels of {item.entry.path} are in two splits. Give them one `split`")
+    return Item(item.entry, earlier.columns | {"labels": others if rivals else [*others, label]})
 
 
 def list_corpora(recipe: Recipe, scratch: str) -> list[Item]:
@@ -111,7 +128,7 @@ def list_corpora(recipe: Recipe, scratch: str) -> list[Item]:
                 raise CodecDetectError(
                     f"the speaker {speaker} is in both {other} and {split}, which would flatter any score"
                 )
-            items[item.entry.path] = item
+            items[item.entry.path] = _with_labels_of(items.get(item.entry.path), item)
     return list(items.values())
 
 

@@ -1,10 +1,12 @@
 """Takes a recipe through its steps, each into its own folder of one output, and skips what is done."""
 
+import json
 from dataclasses import dataclass
 
 from rich.console import Console
 
-from codecdetect_core import storage
+from codecdetect_core import Detector, storage
+from codecdetect_core.errors import CodecDetectError
 from codecdetect_jobs.featurize import featurize
 from codecdetect_jobs.ray_cluster import require_train_extra
 from codecdetect_jobs.recipe import Recipe
@@ -41,6 +43,10 @@ class Pipeline:
     ray_address: str | None = None
     overwrite: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.output:
+            raise CodecDetectError("The output is empty. Is a shell variable unset?")
+
     def folder(self, name: str) -> str:
         return storage.join(storage.absolute(self.output), name)
 
@@ -61,7 +67,7 @@ class Pipeline:
             features,
         )
 
-    def train(self) -> bool:
+    def train(self) -> None:
         require_train_extra()
         from codecdetect_jobs.train.job import train
 
@@ -69,13 +75,14 @@ class Pipeline:
             self.recipe, self.folder("features"), self.output, ray_address=self.ray_address, overwrite=self.overwrite
         )
         _say(f"train: the model is in {self.folder('model')}" if trained else "train: done before")
-        return trained
 
-    def evaluate(self, *, again: bool) -> None:
-        from codecdetect_jobs.evaluate import evaluate_clips
+    def evaluate(self) -> None:
+        from codecdetect_jobs.evaluate import SCORES, evaluate_clips
 
         folder = self.folder("evaluation")
-        if not again and storage.exists(folder):
+        scored = storage.join(folder, SCORES)
+        scored_model = json.loads(storage.read_bytes(scored))["model_sha256"] if storage.exists(scored) else None
+        if scored_model == Detector(self.folder("model")).model_sha256:
             _say("evaluate: done before")
         elif next(read_clips(self.folder("clips"), "test"), None) is None:
             _say("evaluate: skipped, since no clips are in the test split")
@@ -87,4 +94,5 @@ class Pipeline:
         require_train_extra()
         self.transcode()
         self.featurize()
-        self.evaluate(again=self.train())
+        self.train()
+        self.evaluate()

@@ -52,6 +52,8 @@ WRITE_OPTIONS = {"row_group_size": 16, "compression": "none", "use_dictionary": 
 _MOST_SECONDS_USED = 120  # of one recording, so that a long one neither swamps the others nor fills the memory
 _CLIPS_AT_ONCE, _MANY_COPIES = 192, 20
 _TRIES_FOR_SPEECH = 8
+# These stop the run, since leaving the recording out would leave it out of every rerun too.
+_OUT_OF_REACH = ("transient", "denied", "archived", "missing")
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,16 @@ class _Cut:
     clip_s: float = 0.0
 
 
-def cut_speech(recording: Recording, seconds: float, rng: np.random.Generator) -> tuple[float, Samples] | None:
+def cut_speech(
+    recording: Recording, seconds: float, rng: np.random.Generator, channel: int | None = None
+) -> tuple[float, Samples] | None:
     """The start and samples of a stretch of one channel that holds speech. A short recording is repeated."""
     length = round(seconds * recording.sample_rate)
     for _ in range(_TRIES_FOR_SPEECH if recording.duration_s >= 0.5 else 0):
         start = int(rng.integers(max(1, recording.frames - length)))
-        samples = recording.read(start, min(length, recording.frames))[:, rng.integers(recording.channels)]
+        samples = recording.read(start, min(length, recording.frames))[
+            :, rng.integers(recording.channels) if channel is None else channel
+        ]
         activity = measure_activity(samples[None, None], recording.sample_rate)[0][0] if len(samples) else None
         if activity and activity.lively:
             return start / recording.sample_rate, np.resize(samples, length)
@@ -103,7 +109,7 @@ class Transcode:
             try:
                 cuts += self.cut(item)
             except RecordingError as error:
-                if error.kind == "transient":
+                if error.kind in _OUT_OF_REACH:
                     raise CodecDetectError(f"{item.entry.path}: {error}") from None
                 rows.append({"path": item.entry.path, "message": str(error)})
         rows += [cut.row | _audio(cut.samples, cut.sample_rate) for cut in cuts if cut.history is None]
@@ -122,7 +128,7 @@ class Transcode:
         if item.failure:
             raise item.failure
         with storage.open_read(item.entry) as file, open_recording(file, name=item.entry.path) as recording:
-            return list((self._cut_labelled if "chain" in item.columns else self._cut_uncoded)(item, recording))
+            return list((self._cut_labelled if "labels" in item.columns else self._cut_uncoded)(item, recording))
 
     def _generators(self, item: Item, condition: str, clips: float) -> Iterator[np.random.Generator]:
         """One for each clip. They depend on the recording, but not on where it is kept or on its shard."""
@@ -158,14 +164,17 @@ class Transcode:
                     yield _Cut(row, found[1], recording.sample_rate, history, clip_s)
 
     def _cut_labelled(self, item: Item, recording: Recording) -> Iterator[_Cut]:
-        chain = visible_chain(item.columns["chain"])
-        if recording.lossy:
-            chain = with_last(chain, recording.container_codec)
         clips = max(1, min(recording.duration_s, _MOST_SECONDS_USED) / self.recipe.clip_s)
-        for rng in self._generators(item, LABELLED, clips):
-            if found := cut_speech(recording, self.recipe.clip_s, rng):
-                row = self._row(item, LABELLED, found[0], chain) | {"bitrate_kbps": item.columns["bitrate_kbps"]}
-                yield _Cut(row, found[1], recording.sample_rate)
+        for label in item.columns["labels"]:
+            chain, channel = visible_chain(label["chain"]), label["channel"]
+            if (channel or 0) >= recording.channels:
+                raise CodecDetectError(f"{item.entry.path} has no channel {channel}. They count from 0")
+            if recording.lossy:
+                chain = with_last(chain, recording.container_codec)
+            for rng in self._generators(item, LABELLED, clips):
+                if found := cut_speech(recording, self.recipe.clip_s, rng, channel):
+                    row = self._row(item, LABELLED, found[0], chain) | {"bitrate_kbps": label["bitrate_kbps"]}
+                    yield _Cut(row, found[1], recording.sample_rate)
 
     def _code(self, cuts: list[_Cut], split: str) -> Iterator[dict[str, Any]]:
         allow_seconds(600 + sum(cut.clip_s for cut in cuts))
@@ -187,7 +196,7 @@ def transcode(recipe: Recipe, output: str, *, master: str | None = None, overwri
     """Clips of recordings that are no longer in a corpus are removed, so that they aren't trained on."""
     require_encoders(name for condition in recipe.conditions for name in condition.codec_names())
     items = list_corpora(recipe, storage.join(storage.absolute(output), "_voices"))
-    require_noise(recipe, {item.columns["split"] for item in items if "chain" not in item.columns})
+    require_noise(recipe, {item.columns["split"] for item in items if "labels" not in item.columns})
     return run_step(Transcode(recipe), items, output, master=master, overwrite=overwrite, prune=True)
 
 

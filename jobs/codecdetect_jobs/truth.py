@@ -10,6 +10,14 @@ def cell_text(row: dict[str, Any], column: str) -> str:
     return "" if row.get(column) is None else str(row[column]).strip()
 
 
+def row_channel(row: dict[str, Any], manifest: str) -> int | None:
+    """The channel that a row is about, or None for all of them."""
+    text = cell_text(row, "channel").removesuffix(".0")
+    if text and not text.isdecimal():
+        raise CodecDetectError(f"{manifest}: the channel of {row['path']}, {text!r}, is no number counted from 0")
+    return int(text) if text else None
+
+
 def row_label(row: dict[str, Any], manifest: str) -> dict[str, Any]:
     """The `chain` and `bitrate_kbps` that a manifest gives a recording."""
     spelling = cell_text(row, "chain") or cell_text(row, "codec")

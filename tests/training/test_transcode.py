@@ -79,3 +79,26 @@ def test_missing_noise_is_named_before_any_work(corpus, tmp_path):
     with pytest.raises(CodecDetectError, match="needs 'babble'"):
         transcode(noisy, str(tmp_path / "clips"))
     assert not (tmp_path / "clips").exists()
+
+
+def test_each_channel_keeps_its_own_label(tmp_path):
+    loud, quiet = speak(0, 3), speak(1, 3) / 10
+    soundfile.write(tmp_path / "call.wav", np.column_stack([loud, quiet]), RATE)
+
+    def clips(*rows):
+        (tmp_path / "calls.csv").write_text("\n".join(["path,Channel,codec", *(f"call.wav,{row}" for row in rows)]))
+        labelled = recipe(None, corpora=[{"path": str(tmp_path / "calls.csv"), "labelled": True}], conditions=[])
+        return [cut for item in list_corpora(labelled, "") for cut in Transcode(labelled).cut(item)]
+
+    found = {(cut.row["codec"], bool(cut.samples.std() > loud.std() / 3)) for cut in clips("0,AMR", "1,G.729")}
+    assert found == {("amr_nb", True), ("g729", False)}
+    for rows, message in [((",AMR", ",G.729"), "two labels"), (("2,AMR",), "no channel 2"), (("left,AMR",), "'left'")]:
+        with pytest.raises(CodecDetectError, match=message):
+            clips(*rows)
+
+
+def test_a_recording_out_of_reach_is_not_left_out_for_good(corpus):
+    items = list_corpora(recipe(corpus), "")
+    shutil.rmtree(corpus / "speaker-0")
+    with pytest.raises(CodecDetectError, match="speaker-0"):
+        Transcode(recipe(corpus))(items)

@@ -16,10 +16,10 @@ from codecdetect_jobs.train.plan import Plan
 
 
 def shareable(recipe: Recipe) -> dict[str, Any]:
-    """The recipe with only the ends of its paths, since a model is passed on to people who shouldn't see them."""
+    """The recipe with only the last name of each path, since a model is passed on to people who shouldn't see them."""
     table = recipe.model_dump(mode="json", exclude={"search"}, exclude_defaults=True)
     for holder, key in path_keys(table):
-        holder[key] = "/".join(holder[key].split("/")[-2:])
+        holder[key] = holder[key].rstrip("/").rsplit("/", 1)[-1]
     return table
 
 
