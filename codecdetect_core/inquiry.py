@@ -1,6 +1,5 @@
 """Reads and judges a recording in rounds, until each channel's answer is sure or enough has been heard."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,11 +9,12 @@ from codecdetect_core.audio import Recording
 from codecdetect_core.audio.traces import Law, find_decoders, find_g711, measure_bandwidth
 from codecdetect_core.evidence import Ending, Floats, Opinions, Verdict
 from codecdetect_core.listener import Listener
-from codecdetect_core.windows import Candidates, Grid, Window
+from codecdetect_core.windows import Candidates, Grid, Route, Window
 
 MIN_SPEECH_S = 0.5
 _GLANCE_FROM_S = 15.0  # a shorter recording has too little speech to pick the easy parts from
 _PLACES_PER_WINDOW = 4  # tried in one round before settling for second-best windows
+_SURVEY_PLACES = 12  # enough to tell one party, who pauses at most of them, from two
 _KEPT_WINDOWS = 3  # for the G.711 values and the bandwidth
 # Log-odds of two histories against one.
 _ESTABLISHED = 7.0
@@ -28,16 +28,16 @@ class Effort:
     """How far an inquiry goes."""
 
     first_look_s: float
+    two_party_look_s: float  # where there is speech at most places, so that both parties may be in the channel
     most_speech_s: float
     most_judged_s: float
     most_read_s: float
     block_s: float  # read at each place
-    hasty: bool  # it asks for twice the places that it needs, and skips those that seem to be pauses
+    hasty: bool  # it skips places that seem to be pauses, and reads on from those that had speech
 
 
-# Either starts with six places, which catch a second party who does half the talking 97 times in 100.
-GLANCE = Effort(first_look_s=2.4, most_speech_s=6, most_judged_s=10, most_read_s=30, block_s=0, hasty=True)
-STUDY = Effort(first_look_s=5, most_speech_s=30, most_judged_s=60, most_read_s=190, block_s=1.5, hasty=False)
+GLANCE = Effort(1.6, two_party_look_s=4, most_speech_s=6, most_judged_s=10, most_read_s=30, block_s=0, hasty=True)
+STUDY = Effort(4.8, two_party_look_s=4.8, most_speech_s=30, most_judged_s=60, most_read_s=190, block_s=1.5, hasty=False)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class Inquiry:
 
     def __init__(self, listener: Listener, effort: Effort, grid: Grid) -> None:
         self.listener, self.effort, self.grid = listener, effort, grid
-        self.first_look = max(1, round(effort.first_look_s / listener.description.window_s))
+        self._first_look = max(1, round(effort.first_look_s / listener.description.window_s))
+        self._expects_two = False
+        self.wanted = self._first_look  # more windows to judge
         self.candidates = Candidates()
         self.judged: list[int] = []
         self.opinions: Opinions | None = None
@@ -84,6 +86,15 @@ class Inquiry:
         """Whether this channel is a copy of the other, as far as they were heard."""
         return bool(self._kept) and self.judged == other.judged and np.array_equal(self._kept, other._kept)
 
+    def expect_two_parties(self) -> None:
+        self._expects_two = True
+        self.wanted = self._first_look = round(self.effort.two_party_look_s / self.listener.description.window_s)
+
+    def leads(self) -> list[int]:
+        """The places just after speech, where there is likely more. A second party has to be sought elsewhere."""
+        found = [*self.judged, *(window.place for window in self.candidates.fresh)]
+        return [] if self._expects_two else [place + 1 for place in found]
+
     def hear(self, windows: list[Window]) -> None:
         recording = self.grid.recording
         opinions = self.listener.listen([window.samples for window in windows], recording.sample_rate)
@@ -99,6 +110,7 @@ class Inquiry:
         # A long stretch of music has the odd window that passes for speech.
         is_speech = self.speech_s >= MIN_SPEECH_S and self.opinions.speech.mean() > 0.06
         self.conclusion = self._conclude(self.opinions) if is_speech else None
+        self.wanted = self._still_wanted(self.opinions)
 
     def _is_settled(self, verdict: Verdict) -> bool:
         return verdict.chain_confidence >= self.listener.description.thresholds.sure or verdict.lead >= _SETTLED_LEAD
@@ -113,18 +125,36 @@ class Inquiry:
                 is_clear = weights.sum() - 2 * minor.sum() > 1.5 * np.sqrt(weights.sum())  # which of them says more
                 return Conclusion(first, weights - minor, second, is_clear and self._is_settled(first))
         verdict = judge.verdict(opinions, weights)
-        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(0, weights.sum() - self.first_look)
-        heard_enough = weights.sum() >= 0.75 * self.first_look
+        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(0, weights.sum() - self._first_look)
+        heard_enough = weights.sum() >= 0.75 * self._first_look
         return Conclusion(verdict, weights, None, heard_enough and self._is_settled(verdict) and not is_suspect)
 
-    def wanted(self) -> int:
-        """How many more windows to judge: half as many again each round, and none when it is settled."""
+    def _still_wanted(self, opinions: Opinions) -> int:
+        """Half as many windows again each round, and none when it is settled."""
         window_s = self.listener.description.window_s
-        if self.opinions is None:
-            return self.first_look
-        if self.is_sure or self.opinions.speech.sum() * window_s >= self.effort.most_speech_s:
+        if self.is_sure or opinions.speech.sum() * window_s >= self.effort.most_speech_s:
             return 0
         return max(0, min(len(self.judged) // 2 + 1, int(self.effort.most_judged_s / window_s) - len(self.judged)))
+
+
+def _gather(inquiries: dict[int, Inquiry], effort: Effort, grid: Grid, route: Route) -> bool:
+    """Reads until each inquiry has the fresh windows that it wants. False if that was given up."""
+    allowance = _PLACES_PER_WINDOW * max(inquiry.wanted for inquiry in inquiries.values())
+    while (short := max(each.wanted - len(each.candidates.fresh) for each in inquiries.values())) > 0:
+        if allowance <= 0 or route.has_ended:
+            return False
+        is_first = effort.hasty and not route.has_begun
+        leads = [place for inquiry in inquiries.values() for place in inquiry.leads()] if effort.hasty else []
+        blocks = tried = route.take(short + 1, leads)
+        if not tried:
+            tried = route.take(_SURVEY_PLACES if is_first else short * (1 + effort.hasty))
+            blocks = grid.without_pauses(tried, list(inquiries)) if effort.hasty else tried
+        read, allowance = list(grid.read(blocks)), allowance - len(tried) * (not is_first)
+        for channel, inquiry in inquiries.items():
+            inquiry.candidates.add([windows for at, windows in read if at == channel])
+            if is_first and len(inquiry.candidates.fresh) > len(tried) / 2:
+                inquiry.expect_two_parties()
+    return True
 
 
 def _pursue(listener: Listener, effort: Effort, recording: Recording, channels: Iterable[int]) -> dict[int, Inquiry]:
@@ -132,32 +162,17 @@ def _pursue(listener: Listener, effort: Effort, recording: Recording, channels: 
     window_s = listener.description.window_s
     grid = Grid(recording, window_s, effort.block_s)
     inquiries = {channel: Inquiry(listener, effort, grid) for channel in channels}
-    wanted = {
-        channel: inquiry.wanted() for channel, inquiry in inquiries.items() if recording.duration_s >= MIN_SPEECH_S
-    }
-    most_blocks = max(1, int(effort.most_read_s / window_s / grid.per_block))
-    places, all_read = itertools.islice(grid.places(max(wanted.values(), default=0)), most_blocks), False
-    while wanted:
-        allowance = _PLACES_PER_WINDOW * max(wanted.values())
-        while allowance > 0 and not all_read:
-            short = max(count - len(inquiries[channel].candidates.fresh) for channel, count in wanted.items())
-            if short <= 0:
-                break
-            asked = min(allowance, short * (1 + effort.hasty))
-            blocks = sorted(itertools.islice(places, asked))
-            allowance, all_read = allowance - asked, len(blocks) < asked
-            if effort.hasty and blocks:
-                blocks = grid.without_pauses(blocks, list(wanted))
-            for channel, windows in grid.read(blocks):
-                if channel in wanted:
-                    inquiries[channel].candidates.add(windows)
-        for channel, count in list(wanted.items()):
-            inquiry = inquiries[channel]
-            if taken := inquiry.candidates.take(count, spares_too=all_read or allowance <= 0):
+    spread = _SURVEY_PLACES if effort.hasty else max(1, round(effort.first_look_s / window_s))
+    route = Route(grid, spread, max(1, int(effort.most_read_s / window_s / grid.per_block)))
+    going = inquiries if recording.duration_s >= MIN_SPEECH_S else {}
+    while going:
+        has_enough = _gather(going, effort, grid, route)
+        for inquiry in going.values():
+            if taken := inquiry.candidates.take(inquiry.wanted, spares_too=not has_enough):
                 inquiry.hear(taken)
-                wanted[channel] = inquiry.wanted()
-            if not wanted[channel] or (all_read and not taken):
-                del wanted[channel]
+            elif route.has_ended:
+                inquiry.wanted = 0
+        going = {channel: inquiry for channel, inquiry in going.items() if inquiry.wanted}
     return inquiries
 
 

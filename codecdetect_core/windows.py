@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,19 +81,42 @@ class Grid:
         levels = levels[:, channels]
         return list(itertools.compress(blocks, (levels > levels.min(0) + _ABOVE_FLOOR_DB).any(1))) or blocks
 
-    def places(self, first_look: int) -> Iterator[int]:
-        """Every block once: `first_look` of them evenly spread, then into the widest gaps. The opening comes late."""
-        duration_s = self.recording.duration_s
-        opening = min(_OPENING_SHARE, _LONG_CALL_S / duration_s) * (duration_s > _LONG_CALL_S)
+
+class Route:
+    """The order in which to read a grid's blocks, each at most once."""
+
+    def __init__(self, grid: Grid, first_look: int, most_blocks: int) -> None:
+        """`first_look` blocks are evenly spread, and the rest go into the widest gaps. The opening comes late."""
+        duration_s = grid.recording.duration_s
+        opening = min(_OPENING_SHARE, _LONG_CALL_S / duration_s) if duration_s > _LONG_CALL_S else 0
         even = ((place + 0.5) / first_look for place in range(first_look))
-        scattered = (place * _GOLDEN % 1 for place in range(1, 3 * self.blocks))
+        scattered = (place * _GOLDEN % 1 for place in range(1, 3 * grid.blocks))
         later = itertools.chain(even, itertools.islice(scattered, _PLACES_BEFORE_OPENING))
         shares = itertools.chain((opening + (1 - opening) * share for share in later), scattered)
-        seen = set()
-        for block in itertools.chain((int(share * self.blocks) for share in shares), range(self.blocks)):
-            if block < self.blocks and block not in seen:
-                seen.add(block)
-                yield block
+        self._order = itertools.chain((int(share * grid.blocks) for share in shares), range(grid.blocks))
+        self._blocks, self._most = grid.blocks, min(grid.blocks, most_blocks)
+        self._seen: set[int] = set()
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._seen)
+
+    @property
+    def has_ended(self) -> bool:
+        return len(self._seen) == self._most
+
+    def take(self, count: int, among: Iterable[int] | None = None) -> list[int]:
+        """The next blocks, or those of `among` that are new, in the order of the file."""
+        new = (
+            block
+            for block in (self._order if among is None else among)
+            if block < self._blocks and block not in self._seen
+        )
+        taken = []
+        for block in itertools.islice(new, min(count, self._most - len(self._seen))):
+            self._seen.add(block)
+            taken.append(block)
+        return sorted(taken)
 
 
 class Candidates:
@@ -104,11 +127,16 @@ class Candidates:
         self._spare: list[Window] = []
         self._speech_db = -math.inf
 
-    def add(self, block: list[Window]) -> None:
-        ranked = sorted(block, key=Window.rank)
-        if ranked and ranked[-1].activity.lively:
-            self.fresh.append(ranked.pop())
-        self._spare += ranked
+    def add(self, blocks: list[list[Window]]) -> None:
+        for block in blocks:
+            ranked = sorted(block, key=Window.rank)
+            if ranked and ranked[-1].activity.lively:
+                self.fresh.append(ranked.pop())
+            self._spare += ranked
+        # Voices in the background of a pause are lively too.
+        quiet_db = max([self._speech_db, *(each.activity.level_db for each in self.fresh)]) - _PAUSE_DB
+        self._spare += [each for each in self.fresh if each.activity.level_db < quiet_db]
+        self.fresh = [each for each in self.fresh if each.activity.level_db >= quiet_db]
         if len(self._spare) > 2 * _MOST_SPARES:
             self._spare = sorted(self._spare, key=Window.rank)[-_MOST_SPARES:]
 

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from codecdetect_core.features.detector import HOP, LEVEL, LOW_BAND, RATE, RESIDUAL, WAVEFORM
 from codecdetect_core.models.folder import ModelClass
+from codecdetect_core.models.pitch_remover import PitchRemover
 from codecdetect_core.models.settings import DetectorShape
 
 # Codecs work in frames and subframes of 5, 7.5, 10, 20 and 30 ms.
 _FRAME_RATES_HZ = (200, 400 / 3, 100, 50, 100 / 3)
 _BINS = LEVEL - LOW_BAND.start
 _TEXTURE_STRIDE, _TEXTURE_BANDS = 4, 6
-_STRETCH, _REACH, _SHORTEST_PITCH = 40, 160, 20  # samples
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -48,37 +48,6 @@ def _as_steps(image: Tensor) -> Tensor:
     return image.permute(0, 2, 3, 1).flatten(1, 2)
 
 
-class _PitchRemover(nn.Module):
-    """What the residual holds beyond its own last period: in CELP, the pulses that the codec added."""
-
-    to_now: Tensor
-    to_past: Tensor
-    to_lags: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        # A correlation through the DFT, as matrix products, which every runtime does quickly.
-        size = _REACH + _STRETCH
-        angles = torch.arange(size)[:, None] * torch.arange(1, size // 2) * (2 * math.pi / size)
-        transform = torch.cat([angles.cos(), angles.sin()], 1)
-        self.register_buffer("to_now", transform[:_STRETCH], persistent=False)
-        self.register_buffer("to_past", transform, persistent=False)
-        self.register_buffer("to_lags", transform[1 : _REACH - _SHORTEST_PITCH + 1].T.contiguous(), persistent=False)
-
-    def forward(self, residual: Tensor) -> Tensor:
-        now = residual.reshape(residual.shape[0], -1, _STRETCH)
-        earlier = _REACH // _STRETCH
-        padded = nn.functional.pad(now, (0, 0, earlier, 0))
-        past = torch.cat([padded[:, back : back - earlier] for back in range(earlier)] + [now], 2)
-        (a, b), (c, d) = (past @ self.to_past).chunk(2, 2), (now @ self.to_now).chunk(2, 2)
-        best = (torch.cat([a * c + b * d, b * c - a * d], 2) @ self.to_lags).argmax(2, keepdim=True)
-        period = past.gather(2, best + torch.arange(_STRETCH + 2, device=best.device))
-        # Its slope and its curvature stand in for a fraction of a sample, and for a low-pass filter.
-        for part in (period[..., 1:-1], period[..., 2:] - period[..., :-2], period[..., 2:] + period[..., :-2]):
-            now = now - part * ((now * part).sum(2, keepdim=True) / ((part * part).sum(2, keepdim=True) + 1))
-        return now
-
-
 def _membership(classes: Sequence[ModelClass]) -> Tensor:
     """(facts, classes). A class's logit sums those of its facts, so a rare chain learns from its relatives."""
     facts = [
@@ -102,8 +71,7 @@ class DetectorNetwork(nn.Module):
         super().__init__()
         a, b, c, d = settings.waveform_channels
         joint, texture = settings.joint_channels, settings.texture_channels
-        self.pitch_remover = _PitchRemover() if settings.removes_pitch else None
-        self.deep_rhythm = settings.deep_rhythm
+        self.pitch_remover = PitchRemover() if settings.removes_pitch else None
         self.pulses = nn.Sequential(  # to 1000 steps a second
             nn.Conv2d(8 + 4 * settings.removes_pitch, a, (1, 4), padding=(0, 2)),
             nn.ReLU(inplace=True),
@@ -126,7 +94,7 @@ class DetectorNetwork(nn.Module):
         self.joint = _convolution(d + settings.spectrum_channels, joint, 1)
         self.context = nn.Sequential(_convolution(joint, joint // 2, 3), _convolution(joint // 2, joint, 1))
         self.refinements = nn.ModuleList(map(_Refinement, (b, c, joint), settings.extra_layers))
-        pooled = b * (1 + len(_FRAME_RATES_HZ)) + c * (1 + 5 * self.deep_rhythm) + texture * _TEXTURE_BANDS + 2 * joint
+        pooled = b * (1 + len(_FRAME_RATES_HZ)) + c + texture * _TEXTURE_BANDS + 2 * joint
         self.head = nn.Sequential(
             nn.BatchNorm1d(pooled),
             nn.Dropout(settings.dropout),
@@ -156,7 +124,7 @@ class DetectorNetwork(nn.Module):
         if self.training:
             signals, spectrum = self._augment(signals, spectrum)
         if self.pitch_remover:
-            signals.append(self.pitch_remover(signals[0]).reshape(batch, -1, 4))
+            signals.append(self.pitch_remover(signals[0]))
         pulses = self.refinements[0](self.pulses(_as_image(torch.cat(signals, 2))))
         subframes = self.refinements[1](self.subframes(pulses))
         level = (level - level.amax(1, keepdim=True)).clamp(min=-6) / 2
@@ -170,17 +138,17 @@ class DetectorNetwork(nn.Module):
         deviation = steps - mean
         pooled = [
             self._rhythm(_as_steps(pulses)),
-            self._rhythm(_as_steps(subframes), 32) if self.deep_rhythm else _as_steps(subframes).mean(1),
+            _as_steps(subframes).mean(1),
             texture.reshape(batch, _TEXTURE_BANDS, -1, texture.shape[2]).mean(2).flatten(1),
             mean.flatten(1),
             ((deviation * deviation).mean(1) + 1e-4).sqrt(),
         ]
         return torch.cat(pooled, 1)
 
-    def _rhythm(self, activity: Tensor, step: int = 8) -> Tensor:
+    def _rhythm(self, activity: Tensor) -> Tensor:
         """Each channel's mean, and how strongly it beats at each codec's frame rate, whatever the phase."""
         steps = activity.shape[1]
-        seconds = torch.arange(steps, device=activity.device, dtype=torch.float32) * (step / RATE)
+        seconds = torch.arange(steps, device=activity.device, dtype=torch.float32) * (8 / RATE)
         angles = self.frame_rates_hz[:, None] * (2 * math.pi) * seconds
         waves = torch.cat([angles.cos(), angles.sin()])
         basis = torch.cat([torch.ones_like(waves[:1]), waves - waves.mean(1, keepdim=True)]) / steps

@@ -29,7 +29,6 @@ class DetectorShape(Settings):
         0,
     )  # at 1000, 250 and 50 steps a second
     removes_pitch: bool = False
-    deep_rhythm: bool = False
     joint_channels: int = Field(128, ge=1)
     embedding: int = Field(192, ge=1)
     dropout: float = Field(0.05, ge=0, lt=1)
