@@ -165,8 +165,17 @@ def test_a_join_that_would_mislead_is_refused(tmp_path, table, by, message):
         report(store(tmp_path / "results"), f"{tmp_path}/page.html", join=f"{tmp_path}/own.csv", by=by)
 
 
+def test_a_page_never_spoils_the_results_for_other_readers(tmp_path):
+    results = store(tmp_path / "results")
+    with pytest.raises(CodecDetectError, match="beside it"):
+        report(f"{results}/", f"{results}/page.html")
+    report(results, f"{results}/_page.html")
+    report(results, f"{results}.html")
+    assert pq.read_table(results).num_rows == len(ROWS)
+
+
 def test_what_is_no_results_is_refused(tmp_path):
     (tmp_path / "rows.jsonl").write_text("{}\n")
     for results, message in (tmp_path, "holds no results"), (tmp_path / "rows.jsonl", "no Parquet file"):
         with pytest.raises(CodecDetectError, match=message):
-            report(str(results), f"{tmp_path}/page.html")
+            report(str(results), f"{tmp_path}.html")

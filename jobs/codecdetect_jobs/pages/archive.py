@@ -1,6 +1,5 @@
 """Loads an archive's results, and the user's own table, into DuckDB. Memory stays bounded: the rest spills to disk."""
 
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -74,13 +73,18 @@ def load(results: str, join: str | None, by: Sequence[str]) -> Iterator[tuple[Da
         yield database, names
 
 
+def is_hidden(relative_path: str) -> bool:
+    """Whether pyarrow and Spark pass over it when they read a folder."""
+    return any(name.startswith(("_", ".")) for name in relative_path.split("/"))
+
+
 def _entries(results: str) -> list[storage.Entry]:
     """What pyarrow or Spark would read, so that results which were filtered or rewritten serve as well."""
     if not storage.is_folder(results):
         return [storage.stat(results)]
     skip = len(storage.absolute(results).rstrip("/"))
     found = (entry for entry in storage.walk(results) if entry.path.endswith(".parquet"))
-    entries = [entry for entry in found if not re.search("/[_.]", entry.path[skip:])]
+    entries = [entry for entry in found if not is_hidden(entry.path[skip:])]
     if not entries:
         raise CodecDetectError(f"{results} holds no results. Make them with: codecdetect classify INPUT --output URI")
     return entries

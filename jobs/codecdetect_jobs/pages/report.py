@@ -48,6 +48,7 @@ class Mix:
 def report(results: str, page: str, *, join: str | None = None, by: Sequence[str] = (), folder_depth: int = 1) -> None:
     """Sums up the `results` of classify in one page. `by` names columns of theirs, or of the table `join`."""
     check_destination(page)
+    _keep_results_readable(storage.absolute(results), storage.absolute(page))
     with archive.load(results, join, by) as (database, columns):
         totals = _totals(database)
         if not totals["channels"]:
@@ -77,6 +78,15 @@ def report(results: str, page: str, *, join: str | None = None, by: Sequence[str
             least_certain=_least_certain(database),
             errors=_errors(database),
             rows_shown=_ROWS_SHOWN,
+        )
+
+
+def _keep_results_readable(results: str, page: str) -> None:
+    folder = storage.join(results, "")
+    if page.startswith(folder) and not archive.is_hidden(page.removeprefix(folder)):
+        raise CodecDetectError(
+            f"pyarrow and Spark could no longer read {results} with a page in it. "
+            "Put the page beside it, or start its name with _."
         )
 
 
