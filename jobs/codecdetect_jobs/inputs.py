@@ -201,7 +201,8 @@ class Manifest:
         size, time = row["size_bytes"], row["modified_at"]
         try:
             time = time if isinstance(time, datetime) else datetime.fromisoformat(time)
-            return Entry(row["path"], int(size), time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC))
+            time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+            return Entry(row["path"], int(str(size).removesuffix(".0")), time)  # as pandas may write a whole number
         except (TypeError, ValueError):
             raise CodecDetectError(
                 f"{self._uri}: {row['path']} needs a whole size_bytes and an ISO 8601 modified_at, "

@@ -88,7 +88,7 @@ def test_a_manifests_columns_keep_their_types_and_never_hide_a_result(tmp_path):
 
 def test_a_trusted_manifest_stands_in_for_a_look_at_each_recording(tmp_path):
     listed = tmp_path / "list.csv"
-    listed.write_text("path,size_bytes,modified_at\ns3://calls/a.wav,44,2026-03-01T10:00:00.000Z\n")
+    listed.write_text("path,size_bytes,modified_at\ns3://calls/a.wav,44.0,2026-03-01T10:00:00.000Z\n")
     (item,) = Manifest(str(listed), reserved=[], trusted=True).items()
     assert (item.entry, item.columns) == (Entry("s3://calls/a.wav", 44, datetime(2026, 3, 1, 10, tzinfo=UTC)), {})
     listed.write_text("path,size_bytes,modified_at\na.wav,44,yesterday\n")
