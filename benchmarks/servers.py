@@ -1,6 +1,7 @@
 """Servers on loopback, for the benchmarks and the tests."""
 
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -9,8 +10,10 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_PORTS = iter(random.sample(range(20_000, 32_000), 1000))
 
 
 def stay_on_loopback() -> None:
@@ -41,8 +44,11 @@ def stay_on_loopback() -> None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same twice, and none that the system could give to an outgoing connection before a server takes it."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("no port is free")
 
 
 def wait_for_port(port: int, process: subprocess.Popen) -> None:
@@ -91,6 +97,8 @@ class SeaweedFS:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._process.poll() is not None:
+            raise RuntimeError(f"SeaweedFS ended by itself:\n{(self._folder / 'log').read_text()[-2000:]}")
         self._process.kill()
         self._process.wait()
 
