@@ -56,15 +56,6 @@ def iter_batches(uri: str | os.PathLike[str]) -> Iterator["pa.Table"]:
             yield pa.Table.from_pylist(batch, pa.schema(dict.fromkeys(batch[0], pa.string())))
 
 
-def read_table(uri: str | os.PathLike[str]) -> "pa.Table":
-    """The same rows, all at once."""
-    import pyarrow as pa
-
-    if not (batches := list(iter_batches(uri))):
-        raise CodecDetectError(f"{os.fspath(uri)} lists no recordings.")
-    return pa.concat_tables(batches)
-
-
 def _folder_of(uri: str) -> str:
     return storage.absolute(uri).rpartition("/")[0]
 

@@ -10,7 +10,7 @@ import pytest
 
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError
-from codecdetect_jobs.tables import iter_rows, read_table
+from codecdetect_jobs.tables import iter_batches, iter_rows
 
 CLEAN = 'path,codec,Carrier\na.wav,G.729,"Acme, Inc"\nsüd/b c.wav,,007\n'
 
@@ -65,12 +65,12 @@ def test_a_long_list_in_another_script(tmp_path, encoding, shift):
 def test_parquet_keeps_its_types(tmp_path):
     pq.write_table(pa.table({"PATH": ["a.wav", "/calls/b.wav"], "Trunk": [7, None]}), tmp_path / "calls")
     expected = {"path": [f"{tmp_path}/a.wav", "/calls/b.wav"], "Trunk": [7, None]}
-    assert read_table(tmp_path / "calls").to_pydict() == expected
+    assert [batch.to_pydict() for batch in iter_batches(tmp_path / "calls")] == [expected]
 
 
 def test_a_table_in_s3_starts_its_paths_there(s3_prefix):
     storage.write_bytes(f"{s3_prefix}/lists/calls.csv", b"path\n../a#1.wav\n")
-    assert read_table(f"{s3_prefix}/lists/calls.csv")["path"].to_pylist() == [f"{s3_prefix}/a#1.wav"]
+    assert list(iter_rows(f"{s3_prefix}/lists/calls.csv")) == [{"path": f"{s3_prefix}/a#1.wav"}]
 
 
 @pytest.mark.parametrize(
