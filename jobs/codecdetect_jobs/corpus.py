@@ -73,18 +73,27 @@ def _rows(corpus: Corpus, scratch: str) -> Iterator[Row]:
         yield from iter_rows(corpus.path)
 
 
-def _items(corpus: Corpus, scratch: str) -> Iterator[Item]:
+def _speaker(row: Row) -> tuple[str, str]:
+    return cell_text(row, "corpus"), cell_text(row, "speaker") or posixpath.basename(row["path"])
+
+
+def _drawn_splits(speakers: set[tuple[str, str]], *, needs_validation: bool) -> dict[tuple[str, str], str]:
+    """80/10/10 by lot. Where that leaves nobody to validate on, the speaker whose lot came nearest does."""
+    lots = {speaker: _lot(*speaker) for speaker in speakers}
+    splits = {each: "train" if lot < 0.8 else "validation" if lot < 0.9 else "test" for each, lot in lots.items()}
+    if needs_validation and len(splits) > 2 and "validation" not in splits.values():
+        splits[min(lots, key=lambda speaker: abs(lots[speaker] - 0.85))] = "validation"
+    return splits
+
+
+def _items(corpus: Corpus, scratch: str, *, validates: bool) -> Iterator[Item]:
     source = corpus.path or scratch
-    for row in _rows(corpus, scratch):
-        name, speaker = cell_text(row, "corpus"), cell_text(row, "speaker") or posixpath.basename(row["path"])
-        if corpus.include and name not in corpus.include:
-            continue
-        lot = _lot(name, speaker)
-        split = (
-            corpus.split
-            or _split_named(row, source)
-            or ("train" if lot < 0.8 else "validation" if lot < 0.9 else "test")
-        )
+    rows = [row for row in _rows(corpus, scratch) if not corpus.include or _speaker(row)[0] in corpus.include]
+    named = [corpus.split or _split_named(row, source) for row in rows]
+    drawn = _drawn_splits(set(map(_speaker, rows)), needs_validation=validates and not any(named))
+    for row, split in zip(rows, named, strict=True):
+        name, speaker = _speaker(row)
+        split = split or drawn[name, speaker]
         if split == "train" and _lot("held_out", name, speaker) < corpus.held_out_speakers:
             split = "held_out"
         columns = {"corpus": name, "speaker": speaker, "split": split, "copies": corpus.copies}
@@ -117,7 +126,9 @@ def list_corpora(recipe: Recipe, scratch: str) -> list[Item]:
     items: dict[str, Item] = {}
     splits: dict[tuple[str, str], str] = {}
     for corpus in recipe.corpora:
-        found = list(_items(corpus, scratch))
+        found = list(
+            _items(corpus, scratch, validates=all(each is corpus or each.split == "train" for each in recipe.corpora))
+        )
         if not found:
             raise CodecDetectError(
                 f"the corpus {corpus.path} holds no recordings" + " of `include`" * bool(corpus.include)

@@ -5,10 +5,10 @@ import posixpath
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from charset_normalizer import from_bytes
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from codecdetect_core import storage
 from codecdetect_core.channel.condition import Condition
@@ -29,7 +29,7 @@ class Corpus(Settings):
     path: str | None = None
     synthetic_speakers: int | None = Field(None, ge=3)
     synthetic_seconds: float = Field(20, gt=0, le=600)
-    split: Split | None = None
+    split: Annotated[Split, BeforeValidator(lambda name: str(name).lower())] | None = None
     include: tuple[str, ...] = ()
     held_out_speakers: float = Field(0.0, ge=0, lt=1)
     labelled: bool = False
@@ -109,6 +109,8 @@ def _merged(old: Any, new: Any) -> Any:
 
 def _problem(detail: Any) -> str:
     place = ".".join(map(str, detail["loc"]))
+    if detail["type"] == "string_pattern_mismatch":
+        return f"{place}: use only letters, digits, dots, dashes and underscores"
     if detail["type"] != "extra_forbidden":
         return f"{place}: " * bool(place) + detail["msg"].removeprefix("Value error, ")
     schema = Recipe.model_json_schema()

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -200,12 +200,17 @@ def transcode(recipe: Recipe, output: str, *, master: str | None = None, overwri
     return run_step(Transcode(recipe), items, output, master=master, overwrite=overwrite, prune=True)
 
 
+def open_parquet(file: BinaryIO) -> pq.ParquetFile:
+    """Read it with `use_threads=False`: an Arrow thread that still holds a Python file at exit aborts the process."""
+    return pq.ParquetFile(file, pre_buffer=False)
+
+
 def read_part(part: storage.Entry, split: str | None = None) -> Iterator[dict[str, Any]]:
     """The clips of one part, each with its `samples` as int16."""
     with storage.open_read(part) as file:
-        table = pq.ParquetFile(file)
+        table = open_parquet(file)
         for group in range(table.num_row_groups):
-            if split is None or split in table.read_row_group(group, ["split"])["split"].to_pylist():
+            if split is None or split in table.read_row_group(group, ["split"], use_threads=False)["split"].to_pylist():
                 for row in table.read_row_group(group, SCHEMA.names, use_threads=False).to_pylist():
                     if row["audio"] is not None and split in (None, row["split"]):
                         yield row | {"samples": np.frombuffer(row.pop("audio"), "<i2")}
@@ -221,6 +226,6 @@ def unreadable(uri: str) -> list[tuple[str, str]]:
     found = []
     for part in parts(uri):
         with storage.open_read(part) as file:
-            rows = pq.read_table(file, columns=["path", "message"]).drop_null().to_pylist()
+            rows = open_parquet(file).read(["path", "message"], use_threads=False).drop_null().to_pylist()
         found += [(row["path"], row["message"]) for row in rows]
     return found

@@ -102,3 +102,11 @@ def test_a_recording_out_of_reach_is_not_left_out_for_good(corpus):
     shutil.rmtree(corpus / "speaker-0")
     with pytest.raises(CodecDetectError, match="speaker-0"):
         Transcode(recipe(corpus))(items)
+
+
+@pytest.mark.parametrize("speakers", [3, 5, 14])
+def test_a_small_corpus_always_has_a_speaker_to_validate_on(tmp_path, speakers):
+    for speaker in range(speakers):
+        (tmp_path / f"{speaker}.wav").touch()
+    splits = {item.columns["split"] for item in list_corpora(recipe(tmp_path), "")}
+    assert {"train", "validation"} <= splits

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from codecdetect_core import storage
 from codecdetect_core.features import FrontEnd
@@ -17,8 +16,9 @@ from codecdetect_core.labels import UNKNOWN, parse_chain, visible_chain
 from codecdetect_core.models.settings import Training
 from codecdetect_jobs.featurize import stored_type
 from codecdetect_jobs.runner import parts
-from codecdetect_jobs.transcode import LABELLED
+from codecdetect_jobs.transcode import LABELLED, open_parquet
 
+_INDEXED = ["split", "corpus", "condition", "chain", "bitrate_kbps", "frames"]
 T = TypeVar("T")
 Label = tuple[tuple[str, ...], float | None]  # a chain, and the bit rate of its first codec
 Windows = tuple[np.ndarray, np.ndarray]  # of features, and the index of each one's label
@@ -49,7 +49,7 @@ class Dataset:
         """The clips of some groups of one part, each as (frames, width)."""
         dtype, width = stored_type(self.front_end), self.front_end.width
         with storage.open_read(groups[0].part) as file:
-            parquet = pq.ParquetFile(file)
+            parquet = open_parquet(file)
             for group in groups:
                 column = parquet.read_row_group(group.index, ["features"], use_threads=False)["features"]
                 yield [np.frombuffer(column[row].as_buffer(), dtype).reshape(-1, width) for row in group.rows.tolist()]
@@ -143,8 +143,8 @@ def index_features(uri: str, front_end: FrontEnd, window_s: float, training: Tra
     rng = np.random.default_rng(0)
     for part in sorted(parts(uri), key=lambda part: part.path):
         with storage.open_read(part) as file:
-            parquet = pq.ParquetFile(file)
-            rows = iter(parquet.read(["split", "corpus", "condition", "chain", "bitrate_kbps", "frames"]).to_pylist())
+            parquet = open_parquet(file)
+            rows = iter(parquet.read(_INDEXED, use_threads=False).to_pylist())
         for index in range(parquet.num_row_groups):
             in_group = list(enumerate(itertools.islice(rows, parquet.metadata.row_group(index).num_rows)))
             for split, groups, share in (
