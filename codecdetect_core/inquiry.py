@@ -36,7 +36,7 @@ class Effort:
     hasty: bool  # it skips places that seem to be pauses, and reads on from those that had speech
 
 
-GLANCE = Effort(1.6, two_party_look_s=4, most_speech_s=6, most_judged_s=10, most_read_s=30, block_s=0, hasty=True)
+GLANCE = Effort(1.6, two_party_look_s=4, most_speech_s=6, most_judged_s=10, most_read_s=16, block_s=0, hasty=True)
 STUDY = Effort(4.8, two_party_look_s=4.8, most_speech_s=30, most_judged_s=60, most_read_s=190, block_s=1.5, hasty=False)
 
 
@@ -151,7 +151,7 @@ def _gather(inquiries: dict[int, Inquiry], effort: Effort, grid: Grid, route: Ro
             blocks = grid.without_pauses(tried, list(inquiries)) if effort.hasty else tried
         read, allowance = list(grid.read(blocks)), allowance - len(tried) * (not is_first)
         for channel, inquiry in inquiries.items():
-            inquiry.candidates.add([windows for at, windows in read if at == channel])
+            inquiry.candidates.add([windows for at, windows in read if at == channel], one_each=not inquiry.judged)
             if is_first and len(inquiry.candidates.fresh) > len(tried) / 2:
                 inquiry.expect_two_parties()
     return True

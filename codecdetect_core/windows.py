@@ -123,15 +123,17 @@ class Candidates:
     """One channel's windows that have been read but not judged."""
 
     def __init__(self) -> None:
-        self.fresh: list[Window] = []  # the best of each place that had speech
+        self.fresh: list[Window] = []  # those that seem to be speech
         self._spare: list[Window] = []
         self._speech_db = -math.inf
 
-    def add(self, blocks: list[list[Window]]) -> None:
+    def add(self, blocks: list[list[Window]], *, one_each: bool) -> None:
+        """`one_each` spreads the fresh windows over more places, and so takes more reading."""
         for block in blocks:
             ranked = sorted(block, key=Window.rank)
-            if ranked and ranked[-1].activity.lively:
-                self.fresh.append(ranked.pop())
+            for _ in range(1 if one_each else len(ranked)):
+                if ranked and ranked[-1].activity.lively:
+                    self.fresh.append(ranked.pop())
             self._spare += ranked
         # Voices in the background of a pause are lively too.
         quiet_db = max([self._speech_db, *(each.activity.level_db for each in self.fresh)]) - _PAUSE_DB
