@@ -1,5 +1,5 @@
 # One image for every job, Spark executor and Ray node. From the repository's root:
-#   docker build -f infra/Dockerfile -t codecdetect:0.1.0 .
+#   docker build -f infra/Dockerfile -t codecdetect:0.2.0 .
 # With --build-arg EXTRAS=spark it leaves out torch and Ray, which classifying does not need.
 FROM python:3.11-slim-bookworm
 

@@ -9,7 +9,7 @@ x-credentials: &credentials
   AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?choose a secret for the S3 server}
 
 x-node: &node
-  image: codecdetect:0.1.0
+  image: codecdetect:0.2.0
   pull_policy: never
   environment:
     <<: *credentials

@@ -20,7 +20,7 @@ spec:
           securityContext: { runAsNonRoot: true }
           containers:
             - name: head
-              image: codecdetect:0.1.0
+              image: codecdetect:0.2.0
               resources:
                 limits: { cpu: "4", memory: 12Gi }
     workerGroupSpecs:
@@ -37,6 +37,6 @@ spec:
               - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
             containers:
               - name: worker
-                image: codecdetect:0.1.0
+                image: codecdetect:0.2.0
                 resources:
                   limits: { cpu: "4", memory: 16Gi, nvidia.com/gpu: 1 }

@@ -21,7 +21,7 @@ spec:
           securityContext: { runAsNonRoot: true }
           containers:
             - name: driver
-              image: codecdetect:0.1.0
+              image: codecdetect:0.2.0
               args:
                 - spark-submit
                 - --master=k8s://https://kubernetes.default.svc
@@ -31,7 +31,7 @@ spec:
                 - --conf=spark.ui.enabled=false
                 - --conf=spark.kubernetes.namespace=codecdetect
                 - --conf=spark.kubernetes.driver.pod.name=$(POD_NAME)
-                - --conf=spark.kubernetes.container.image=codecdetect:0.1.0
+                - --conf=spark.kubernetes.container.image=codecdetect:0.2.0
                 - --conf=spark.kubernetes.authenticate.executor.serviceAccountName=codecdetect
                 - --conf=spark.executor.instances=4
                 - --conf=spark.executor.cores=4
