@@ -1,5 +1,6 @@
 """The networks of Jon 2017. Each maps standardised (batch, frames, width) features to (batch, classes) logits."""
 
+import math
 from typing import Literal
 
 import torch
@@ -14,6 +15,7 @@ _RECURRENT_ACTIVATIONS = {
     "sigmoid": (torch.sigmoid, "Sigmoid"),
     "relu": (lambda values: values.clamp(0, 1), "HardSigmoid"),
 }
+_LONGEST_MEMORY = 300  # frames
 _ONNX_GATE_ORDER = {"gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}
 
 
@@ -99,6 +101,16 @@ class RecurrentLayer(nn.Module):
         self.kind, self.units, self.activation = kind, units, activation
         self.dropout = nn.Dropout(dropout)
         self.cell = (nn.GRU if kind == "gru" else nn.LSTM)(width, units, batch_first=True)
+        self._start_with_long_memories()
+
+    @torch.no_grad()
+    def _start_with_long_memories(self) -> None:
+        """Each unit starts as a running mean, over 2 to 300 frames. Else the last state knows only the last few."""
+        keep = torch.linspace(0, math.log(_LONGEST_MEMORY), self.units)
+        biases = list(self.cell.parameters())[2].split(self.units)
+        biases[1].copy_(keep)  # the GRU's update gate, and the LSTM's forget gate
+        if self.kind == "lstm":
+            biases[0].copy_(-keep)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         """(batch, frames, width) to (batch, frames, units)."""

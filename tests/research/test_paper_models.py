@@ -51,6 +51,14 @@ def test_the_cell_with_a_free_activation_is_torchs_own_under_tanh(kind):
     torch.testing.assert_close(layer.step_by_step(features), layer.cell(features)[0])
 
 
+@pytest.mark.parametrize("kind", ["gru", "lstm"])
+def test_an_untrained_last_state_still_depends_on_frames_long_past(kind):
+    torch.manual_seed(0)
+    features = torch.from_numpy(random_features(2, 200, 5)).requires_grad_()
+    RecurrentLayer(kind, 5, 32, "tanh", 0)(features)[:, -1].sum().backward()
+    assert features.grad[:, :20].abs().mean() > 1e-4
+
+
 def test_the_penalty_covers_weights_but_not_biases():
     network = FeedForward(units=4, layers=1, l1=0.1, l2=0.01).build(5, CLASSES)
     for weight in network.parameters():
