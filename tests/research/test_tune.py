@@ -3,6 +3,7 @@ import io
 import json
 import signal
 
+import numpy as np
 import pytest
 import soundfile
 from typer.testing import CliRunner
@@ -14,7 +15,7 @@ from codecdetect_jobs.evaluate import evaluate_clips
 from codecdetect_jobs.recipe import load_recipe
 from codecdetect_jobs.transcode import read_clips
 from codecdetect_jobs.tune import job
-from codecdetect_jobs.tune.data import clips_folder
+from codecdetect_jobs.tune.data import clips_folder, prepare, trial_plan
 from codecdetect_jobs.tune.sweep import Sweep
 
 RECIPE = """
@@ -126,6 +127,22 @@ def test_asha_stops_a_hopeless_trial_and_a_failed_one_costs_only_itself(ray, cac
     assert [(row["status"], row["epochs"]) for row in rows] == [("finished", "4"), ("stopped", "2"), ("failed", "")]
     assert "one label" in rows[2]["message"]
     assert (tmp_path / "model/model.onnx").exists()
+
+
+@pytest.mark.parametrize("moments", [False, True])
+def test_trials_of_some_features_share_one_copy_and_get_what_their_front_end_gives(cache, tmp_path, moments):
+    changes = {"features.moments": moments, "model": {"kind": "svm" if moments else "gru"}}
+    whole = load_recipe(write_recipe(tmp_path, "space.seed = [0]"), changes)
+    some = whole.changed({"features.groups": ["residual", "lpc", "energy"], "features.without": "energy"})
+    assert len(prepare([whole, some], cache, None)) == 1
+    dataset = trial_plan(some, cache).dataset
+    for _ in range(2):  # the second time, moments come from memory
+        for split, groups in (("train", dataset.train), ("validation", dataset.validation)):
+            clips = read_clips(clips_folder(some, cache), split)
+            served = [some.features.frames(clip["samples"] / np.float32(32768), 8000) for clip in clips]
+            found = [clip for group in groups for clip in dataset.clips(group)]
+            by_value = [sorted(each, key=lambda clip: clip.sum()) for each in (found, served)]
+            np.testing.assert_allclose(*by_value, rtol=1e-4, atol=1e-9)
 
 
 def test_a_misspelt_key_stops_the_sweep_before_any_work(tmp_path):

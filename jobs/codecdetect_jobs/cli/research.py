@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from codecdetect_jobs.cli.pipeline import Changes, Master, Overwrite, RayAddress, RecipeArgument, parse_changes
+from codecdetect_jobs.cli.pipeline import PANEL, Changes, Master, Overwrite, RayAddress, RecipeArgument, parse_changes
 
 if TYPE_CHECKING:
     from codecdetect_jobs.evaluate import Evaluation
 
 app = typer.Typer()
-_PANEL = "Making a model"
 _ERRORS_SHOWN = 10
 _MEASURES = {"codec": "First codec", "chain": "Whole chain", "bitrate": "With the bit rate"}
 
@@ -29,7 +28,7 @@ space = { model.units = \[64, 128], model.dropout = \[0, 0.1] }
 Exit status: 0 finished; 1 some trials failed; 2 could not run, or was interrupted."""
 
 
-@app.command(rich_help_panel=_PANEL, epilog=_TUNE_HELP)
+@app.command(rich_help_panel=PANEL, epilog=_TUNE_HELP)
 def tune(
     recipe: RecipeArgument,
     output: Annotated[str, typer.Option(metavar="URI", help="A folder or s3:// prefix for trials.csv and model/.")],
@@ -76,7 +75,7 @@ Optional columns: channel (from 0), bitrate_kbps, and snr_db, noise, condition a
 Exit status: 0 finished; 1 some recordings could not be read; 2 could not run."""
 
 
-@app.command(rich_help_panel=_PANEL, epilog=_EVALUATE_HELP)
+@app.command(rich_help_panel=PANEL, epilog=_EVALUATE_HELP)
 def evaluate(
     manifest: Annotated[
         str, typer.Argument(metavar="MANIFEST", help="CSV or Parquet, local or in S3. Paths count from its folder.")

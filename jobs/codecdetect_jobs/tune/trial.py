@@ -24,9 +24,9 @@ from codecdetect_jobs.recipe import Recipe
 from codecdetect_jobs.search import Point
 from codecdetect_jobs.train.distributed import fit_on_ray
 from codecdetect_jobs.train.epochs import Metrics, run_epochs
-from codecdetect_jobs.train.plan import Plan, make_plan, run_name
+from codecdetect_jobs.train.plan import Plan, run_name
 from codecdetect_jobs.train.publish import fit_and_publish_estimator, publish_network
-from codecdetect_jobs.tune.data import features_folder
+from codecdetect_jobs.tune.data import features_folder, trial_plan
 
 FORMAT_VERSION = 1
 RECORD = "trial.json"
@@ -55,15 +55,14 @@ def run_trial(point: Point, *, sweep: Recipe, cache: str, cluster_has_gpus: bool
 
 
 def _finish(recipe: Recipe, cache: str, cluster_has_gpus: bool) -> dict[str, Any]:
-    features = features_folder(recipe, cache)
-    folder = storage.join(cache, "trials", run_name(recipe, features))
+    folder = storage.join(cache, "trials", run_name(recipe, features_folder(recipe, cache)))
     model = storage.join(folder, "model")
     epochs: list[Metrics]
     if storage.exists(storage.join(folder, RECORD)):
         record = json.loads(storage.read_bytes(storage.join(folder, RECORD)))
         _report(record["epochs"], recipe)
     else:
-        plan = make_plan(recipe, features)
+        plan = trial_plan(recipe, cache)
         if isinstance(recipe.model, PaperEstimator):
             epochs, accuracy = [], fit_and_publish_estimator(plan, model)
         else:
