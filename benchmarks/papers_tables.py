@@ -23,7 +23,7 @@ class Experiment:
 EXPERIMENTS = {
     "sharma": Experiment("Sharma, table 1", [0.919, 0.949, 0.984, 0.971, 0.970, 0.990, 0.980, 0.982],
                          beside_shipped=True),
-    "thesis-best": Experiment("Jon, table 5.6", [0.9089, 0.9793], beside_shipped=True, short_inputs=True),
+    "thesis-best": Experiment("Jon, table 5.6", [0.9089, 0.9793], beside_shipped=True),
     "thesis-baseline": Experiment("Jon, table 5.1", [0.9358, 0.9406, 0.9309, 0.8609]),
     "thesis-width": Experiment("Jon, figure 5.3"),
     "thesis-activation": Experiment("Jon, figure 5.4"),
@@ -132,7 +132,8 @@ def tables(results: dict[str, Result]) -> str:
     for name, result in results.items():
         first = next(trial for trial in result["trials"] if "scores" in trial)
         counts = {"training": first["training_clips"]} | {s: first["scores"][s]["codec"]["count"] for s in SPLITS}
-        settings = [f"Size {result['size']:g}", *result["changes"], *["synthetic speech"] * result["synthetic"]]
+        settings = [f"Size {result['size']:g}", *["small budget"] * result.get("small", False), *result["changes"]]
+        settings += ["synthetic speech"] * result["synthetic"]
         blocks += [
             f"## {name}: {EXPERIMENTS[name].title}",
             f"{', '.join(settings)}. Clips: {', '.join(f'{count:,} {split}' for split, count in counts.items())}.",

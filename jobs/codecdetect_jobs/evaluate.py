@@ -5,18 +5,18 @@ import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from codecdetect_core import Detector, storage
 from codecdetect_core.errors import CodecDetectError
 from codecdetect_core.labels import PCM, UNKNOWN, visible_chain, with_last
+from codecdetect_core.models.folder import ModelClass
 from codecdetect_core.settings import Settings
 from codecdetect_jobs.classify import Classifier
 from codecdetect_jobs.runner import Item, allow_seconds, parts, stream
@@ -26,7 +26,7 @@ from codecdetect_jobs.truth import cell_text, row_label
 
 FORMAT_VERSION = 1
 SCORES, ANSWERS, PICTURE = "scores.json", "answers.parquet", "confusion.png"
-_BREAKDOWNS = ("snr_db", "noise", "condition", "corpus")
+BREAKDOWNS = ("snr_db", "noise", "condition", "corpus")
 _ANSWER = ("status", "codec", "chain", "bitrate_kbps", "confidence", "message")
 _SCHEMA = pa.schema(
     {
@@ -90,15 +90,10 @@ def evaluate_clips(model_uri: str, clips_uri: str, split: str, output_uri: str) 
 
 
 class ClipJudge(Settings):
-    """Answers the clips of one split as `classify` would, or with `forced_choice` as the papers do.
-
-    That is the model's likeliest class for the whole clip: no search for speech, and no `unknown` for weak evidence.
-    """
+    """Answers the clips of one split as `classify` would."""
 
     model: str | None = None
     split: str
-    forced_choice: bool = False
-    first_s: float | None = None  # judge only the start of each clip
 
     def __call__(self, items: list[Item]) -> list[Row]:
         from codecdetect_jobs.transcode import read_part  # needs SciPy, which a base install lacks
@@ -106,26 +101,21 @@ class ClipJudge(Settings):
         if failed := next((item for item in items if item.failure), None):
             raise CodecDetectError(f"{failed.entry.path}: {failed.failure}")
         detector, rows = Detector(self.model), []
-        chains = {each.chain for each in detector.model.description.classes}
-        against_rest = len(chains) == 2 and (UNKNOWN,) in chains
         for clip in itertools.chain.from_iterable(read_part(item.entry, self.split) for item in items):
             allow_seconds(600)
-            if against_rest and tuple(clip["chain"]) not in chains:
-                clip |= {"codec": UNKNOWN, "chain": [UNKNOWN], "bitrate_kbps": None}
-            truth = {f"true_{name}": clip[name] for name in ("codec", "chain", "bitrate_kbps")}
-            samples = clip["samples"][: round(self.first_s * clip["sample_rate"]) if self.first_s else None]
-            answer = self._answer(detector, samples, clip["sample_rate"])
-            rows.append({name: clip[name] for name in ("path", *_BREAKDOWNS)} | truth | answer)
+            result = detector.classify_samples(clip["samples"], clip["sample_rate"])[0]
+            answer = {name: getattr(result, name) for name in _ANSWER}
+            rows.append(clip_truth(clip, detector.model.description.classes) | answer)
         return rows
 
-    def _answer(self, detector: Detector, samples: np.ndarray, sample_rate: int) -> Row:
-        if not self.forced_choice:
-            result = detector.classify_samples(samples, sample_rate)[0]
-            return {name: getattr(result, name) for name in _ANSWER}
-        description = detector.model.description
-        features = description.front_end.frames(samples / np.float32(32768), sample_rate)
-        best = description.classes[detector.model.log_probs(features[None]).argmax()]
-        return {"status": "ok", "codec": best.codec, "chain": list(best.chain), "bitrate_kbps": best.bitrate_kbps}
+
+def clip_truth(clip: Row, classes: Sequence[ModelClass]) -> Row:
+    """To a detector of one chain against the rest, every other chain is `unknown`."""
+    chains = {each.chain for each in classes}
+    if len(chains) == 2 and (UNKNOWN,) in chains and tuple(clip["chain"]) not in chains:
+        clip = clip | {"codec": UNKNOWN, "chain": [UNKNOWN], "bitrate_kbps": None}
+    truth = {f"true_{name}": clip[name] for name in ("codec", "chain", "bitrate_kbps")}
+    return {name: clip[name] for name in ("path", *BREAKDOWNS)} | truth
 
 
 def _read_labels(manifest: str) -> dict[str, list[Row]]:
@@ -212,7 +202,7 @@ def _write(rows: list[Row], output: str, about: dict[str, Any]) -> Evaluation:
         **about,
         "unreadable": len(errors),
         "scores": scores,
-        "by": {column: by for column in _BREAKDOWNS if (by := score_by(readable, column))},
+        "by": {column: by for column in BREAKDOWNS if (by := score_by(readable, column))},
     }
     answers, picture, codec = BytesIO(), BytesIO(), scores["codec"]
     pq.write_table(pa.Table.from_pylist(rows, _SCHEMA), answers)
