@@ -18,7 +18,7 @@ _LEAST_SPEECH = 0.3
 # Added to the windows' own scatter, since a few of them can agree by chance.
 _USUAL_VARIANCE = 2.0
 # The first party's possible shares of a mixed channel.
-_SHARES = np.array([0.85, 0.5, 0.15])
+_LOG_SHARES = np.log(np.array([[0.85], [0.5], [0.15]], np.float32))
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,9 @@ class Judge:
         prior = chains.prior * np.array(odds, np.float32)
         self._log_prior = np.log(prior / prior.sum())
         self._chain_to_codec = (prior / prior.sum())[:, None] * (self._to_answer @ self._to_first)
-        self.codec_prior = self._chain_to_codec.sum(0) + 1e-30
+        codec_prior = self._chain_to_codec.sum(0) + 1e-30
+        self._chain_to_codec /= codec_prior
+        self._log_codec_prior = np.log(codec_prior)
 
     def _pooled(self, odds: Floats, weights: Floats) -> Floats:
         total = float(weights.sum())
@@ -174,14 +176,15 @@ class Judge:
 
     def codec_odds(self, opinions: Opinions) -> Floats:
         """(windows, labels): each window's log-likelihood ratio for each first codec."""
-        return np.log(np.exp(opinions.chain_odds) @ self._chain_to_codec / self.codec_prior + np.exp(_WORST_ODDS))
+        return np.log(np.exp(opinions.chain_odds) @ self._chain_to_codec + np.exp(_WORST_ODDS))
 
     def mixture(self, opinions: Opinions, weights: Floats) -> Mixture:
-        odds = self.codec_odds(opinions) * (self.calibration.scale * weights[:, None])
-        votes = weights @ softmax(odds + np.log(self.codec_prior))
-        first, second = odds.T[np.argsort(-votes)[:2]]
-        joint = np.logaddexp(first + np.log(_SHARES)[:, None], second + np.log1p(-_SHARES)[:, None])
-        best = int(joint.sum(1).argmax())
-        in_first = np.exp(first + np.log(_SHARES[best]) - joint[best])
+        """The codec that most windows point to, with whichever other explains the rest best."""
+        odds = self.codec_odds(opinions).T * (self.calibration.scale * weights)
+        first = odds[(softmax(odds.T + self._log_codec_prior).T @ weights).argmax()] + _LOG_SHARES
+        joint = np.logaddexp(first[:, None], odds + _LOG_SHARES[::-1, None])  # (shares, labels, windows)
+        totals = joint.sum(2) + self._log_codec_prior
+        share, second = divmod(int(totals.argmax()), len(LABELS))
+        in_first = np.exp(first[share] - joint[share, second])
         in_major = in_first if weights @ in_first >= weights.sum() / 2 else 1 - in_first
-        return Mixture(float(joint[best].sum() - odds.sum(0).max()), in_major)
+        return Mixture(float(joint[share, second].sum() - odds.sum(1).max()), in_major)

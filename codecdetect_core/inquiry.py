@@ -1,6 +1,5 @@
 """Reads and judges a recording in rounds, until each channel's answer is sure or enough has been heard."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,31 +12,31 @@ from codecdetect_core.windows import Candidates, Grid, Route, Window
 
 MIN_SPEECH_S = 0.5
 _GLANCE_FROM_S = 15.0  # a shorter recording has too little speech to pick the easy parts from
+_MOST_JUDGED_S = 60.0  # speech or not
 _PLACES_PER_WINDOW = 4  # tried in one round before settling for second-best windows
 _SURVEY_PLACES = 12  # enough to tell one party, who pauses at most of them, from two
 _KEPT_WINDOWS = 3  # for the G.711 values and the bandwidth
 # Log-odds of two histories against one.
-_ESTABLISHED = 7.0
+_ESTABLISHED, _HINTED = 7.0, 1.0
 _SUSPECTED_PER_WINDOW = 0.25  # after the first look; a real second party goes on adding evidence
 _SECOND_WINDOWS, _SECOND_CONFIDENCE = 1.8, 0.5
-_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.5, 0.7
+_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.0, 0.7
 
 
 @dataclass(frozen=True)
 class Effort:
-    """How far an inquiry goes."""
+    """How far an inquiry goes. Each pair is for one party's channel, and for one that may hold both."""
 
-    first_look_s: float
-    two_party_look_s: float  # where there is speech at most places, so that both parties may be in the channel
-    most_speech_s: float
-    most_judged_s: float
+    first_look_s: tuple[float, float]
+    most_speech_s: tuple[float, float]
     most_read_s: float
     block_s: float  # read at each place
     hasty: bool  # it skips places that seem to be pauses, and reads on from those that had speech
 
 
-GLANCE = Effort(1.6, two_party_look_s=4, most_speech_s=6, most_judged_s=10, most_read_s=16, block_s=0, hasty=True)
-STUDY = Effort(4.8, two_party_look_s=4.8, most_speech_s=30, most_judged_s=60, most_read_s=190, block_s=1.5, hasty=False)
+# Together they read at most 160 places, which is 4 MB of a long file in S3.
+GLANCE = Effort(first_look_s=(1.6, 4), most_speech_s=(6, 4), most_read_s=16, block_s=0, hasty=True)
+STUDY = Effort(first_look_s=(4.8, 12), most_speech_s=(16, 30), most_read_s=190, block_s=1.5, hasty=False)
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class Conclusion:
     weights: Floats  # of the windows behind it
     second: Verdict | None
     is_sure: bool
+    may_be_mixed: bool
 
 
 class Inquiry:
@@ -53,7 +53,7 @@ class Inquiry:
 
     def __init__(self, listener: Listener, effort: Effort, grid: Grid) -> None:
         self.listener, self.effort, self.grid = listener, effort, grid
-        self._first_look = max(1, round(effort.first_look_s / listener.description.window_s))
+        self._first_look = max(1, round(effort.first_look_s[0] / listener.description.window_s))
         self._expects_two = False
         self.wanted = self._first_look  # more windows to judge
         self.candidates = Candidates()
@@ -74,6 +74,10 @@ class Inquiry:
         return self.conclusion is not None and self.conclusion.is_sure
 
     @property
+    def may_be_mixed(self) -> bool:
+        return self.conclusion is not None and self.conclusion.may_be_mixed
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is sure of one codec, with no other party and no doubt that a closer look might settle."""
         found = self.conclusion
@@ -88,7 +92,7 @@ class Inquiry:
 
     def expect_two_parties(self) -> None:
         self._expects_two = True
-        self.wanted = self._first_look = round(self.effort.two_party_look_s / self.listener.description.window_s)
+        self.wanted = self._first_look = max(1, round(self.effort.first_look_s[1] / self.listener.description.window_s))
 
     def leads(self) -> list[int]:
         """The places just after speech, where there is likely more. A second party has to be sought elsewhere."""
@@ -123,18 +127,18 @@ class Inquiry:
             first, second = judge.verdict(opinions, weights - minor), judge.verdict(opinions, minor)
             if second.codec != first.codec and second.confidence >= _SECOND_CONFIDENCE:
                 is_clear = weights.sum() - 2 * minor.sum() > 1.5 * np.sqrt(weights.sum())  # which of them says more
-                return Conclusion(first, weights - minor, second, is_clear and self._is_settled(first))
+                return Conclusion(first, weights - minor, second, is_clear and self._is_settled(first), True)
         verdict = judge.verdict(opinions, weights)
-        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(0, weights.sum() - self._first_look)
-        heard_enough = weights.sum() >= 0.75 * self._first_look
-        return Conclusion(verdict, weights, None, heard_enough and self._is_settled(verdict) and not is_suspect)
+        is_suspect = mixture.log_odds > _SUSPECTED_PER_WINDOW * max(1, weights.sum() - self._first_look)
+        is_sure = weights.sum() >= 0.75 * self._first_look and self._is_settled(verdict) and not is_suspect
+        return Conclusion(verdict, weights, None, is_sure, mixture.log_odds > _HINTED)
 
     def _still_wanted(self, opinions: Opinions) -> int:
         """Half as many windows again each round, and none when it is settled."""
         window_s = self.listener.description.window_s
-        if self.is_sure or opinions.speech.sum() * window_s >= self.effort.most_speech_s:
+        if self.is_sure or opinions.speech.sum() * window_s >= self.effort.most_speech_s[self.may_be_mixed]:
             return 0
-        return max(0, min(len(self.judged) // 2 + 1, int(self.effort.most_judged_s / window_s) - len(self.judged)))
+        return max(0, min(len(self.judged) // 2 + 1, int(_MOST_JUDGED_S / window_s) - len(self.judged)))
 
 
 def _gather(inquiries: dict[int, Inquiry], effort: Effort, grid: Grid, route: Route) -> bool:
@@ -152,17 +156,19 @@ def _gather(inquiries: dict[int, Inquiry], effort: Effort, grid: Grid, route: Ro
         read, allowance = list(grid.read(blocks)), allowance - len(tried) * (not is_first)
         for channel, inquiry in inquiries.items():
             inquiry.candidates.add([windows for at, windows in read if at == channel], one_each=not inquiry.judged)
-            if is_first and len(inquiry.candidates.fresh) > len(tried) / 2:
+            if is_first and len(inquiry.candidates.fresh) >= len(tried) / 2:
                 inquiry.expect_two_parties()
     return True
 
 
-def _pursue(listener: Listener, effort: Effort, recording: Recording, channels: Iterable[int]) -> dict[int, Inquiry]:
-    """An inquiry for each channel. They go in step, so that each block is decoded once."""
+def _pursue(listener: Listener, effort: Effort, recording: Recording, channels: dict[int, bool]) -> dict[int, Inquiry]:
+    """An inquiry for each channel, given whether it may be mixed. They go in step, so no block is decoded twice."""
     window_s = listener.description.window_s
     grid = Grid(recording, window_s, effort.block_s)
     inquiries = {channel: Inquiry(listener, effort, grid) for channel in channels}
-    spread = _SURVEY_PLACES if effort.hasty else max(1, round(effort.first_look_s / window_s))
+    for channel in filter(channels.get, channels):
+        inquiries[channel].expect_two_parties()
+    spread = _SURVEY_PLACES if effort.hasty else max(inquiry.wanted for inquiry in inquiries.values())
     route = Route(grid, spread, max(1, int(effort.most_read_s / window_s / grid.per_block)))
     going = inquiries if recording.duration_s >= MIN_SPEECH_S else {}
     while going:
@@ -178,9 +184,13 @@ def _pursue(listener: Listener, effort: Effort, recording: Recording, channels: 
 
 def investigate(recording: Recording, full: Listener, glance: Listener | None) -> list[Inquiry]:
     """One inquiry for each channel: the glance's where that is sure of a single codec, or else the full network's."""
-    channels, settled = range(recording.channels), {}
+    left, settled = dict.fromkeys(range(recording.channels), False), {}
     if glance and recording.duration_s >= _GLANCE_FROM_S:
-        settled = {at: each for at, each in _pursue(glance, GLANCE, recording, channels).items() if each.is_plain}
-    if left := [channel for channel in channels if channel not in settled]:
+        for channel, inquiry in _pursue(glance, GLANCE, recording, left).items():
+            left[channel] = inquiry.may_be_mixed
+            if inquiry.is_plain:
+                settled[channel] = inquiry
+                del left[channel]
+    if left:
         settled |= _pursue(full, STUDY, recording, left)
-    return [settled[channel] for channel in channels]
+    return [settled[channel] for channel in range(recording.channels)]

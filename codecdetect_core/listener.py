@@ -16,6 +16,8 @@ _SECONDS_AT_ONCE = 5
 _TRANSPARENT_KBPS, _DESTRUCTIVE_KBPS = 60, 20
 # G.711 at 8 kHz nearly always keeps its 256 values, so their absence speaks against it.
 _ODDS_OF_ALTERED_G711 = 0.03
+# These always leave a trace, until the samples are touched. By sound alone, any other ADPCM is much like them.
+_ADPCM, _ODDS_OF_NO_TRACE = ("g726", "ima_adpcm"), 0.2
 _ODDS_OF_TRACE = 100.0  # short of proof: uncoded audio can have 13 or 14 bits too
 
 
@@ -47,7 +49,8 @@ class Listener:
         if not recording.lossy:
             lacks_g711 = self.reads_traces and recording.sample_rate == 8000
             hints = [("g711", _ODDS_OF_ALTERED_G711)] * lacks_g711 + [(codec, _ODDS_OF_TRACE) for codec in decoders]
-            return Ending(hints=tuple(hints))
+            missing = [codec for codec in _ADPCM if codec not in decoders and self.reads_traces]
+            return Ending(hints=(*hints, *((codec, _ODDS_OF_NO_TRACE) for codec in missing)))
         kbps = recording.bitrate_kbps or _DESTRUCTIVE_KBPS
         odds = 0.5 if kbps > _TRANSPARENT_KBPS or not self.reads_traces else 1e-4 if kbps < _DESTRUCTIVE_KBPS else 0.02
         return Ending(as_label(recording.container_codec), odds)

@@ -30,6 +30,8 @@ SMALL = {
     "corpora.0.synthetic_seconds": 9,
     "conditions.0.chain": [["pcm", "gsm_fr", {"codec": "mp3", "bitrate_kbps": 8}]],
     "conditions.0.copies": 12,
+    "model.removes_pitch": True,
+    "model.extra_layers": [0, 1, 1],
     "model.glance": {"waveform_channels": [8, 8, 8, 8], "spectrum_channels": 16, "joint_channels": 16},
     "training.workers": 2,
     "training.batch_size": 16,
