@@ -59,10 +59,9 @@ def ms_each(work: Callable[[Any], object], inputs: Sequence[Any], rounds: int = 
 
 def _read_first_look(path: str) -> None:
     with Path(path).open("rb") as file, open_recording(file) as recording:
-        for place in range(6 if recording.duration_s > 10 else 1):
-            recording.read(
-                recording.frames * (place + 1) // 7 * (recording.duration_s > 10), round(1.28 * recording.sample_rate)
-            )
+        recording.read_many(
+            [recording.frames * place // 7 for place in range(1, 7)], round(0.4 * recording.sample_rate)
+        )
 
 
 def formats(detector: Detector, sets: dict[str, list[dict]]) -> Iterator[str]:

@@ -11,10 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codecdetect_core import CodecDetectError, Detector, round_trip
+from codecdetect_core.audio import ArrayRecording, open_recording
 from codecdetect_core.channel import sounds
 from codecdetect_core.codecs.trips import resample, to_int16
 from codecdetect_core.labels import LABELS
 from codecdetect_core.models.folder import SHIPPED
+from codecdetect_core.windows import Grid, Route
 from codecdetect_jobs.synthetic import RATE, speak
 
 
@@ -165,3 +167,24 @@ def test_a_model_folder_that_cannot_be_used_says_why(tmp_path):
     (folder / "model.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(CodecDetectError, match="newer codecdetect"):
         Detector(folder)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(4000, 2_000_000), st.integers(1, 12), st.integers(1, 300))
+def test_a_route_reads_each_block_once_and_ends(frames, first_look, most_blocks):
+    grid = Grid(ArrayRecording(np.zeros(frames, np.int16), 8000), 0.4, 0.8)
+    route, blocks = Route(grid, first_look, most_blocks), []
+    while not route.has_ended:
+        blocks += route.take(2, [block + 1 for block in blocks[-1:]] * 2) or route.take(7)
+    assert len(blocks) == len(set(blocks)) == min(grid.blocks, most_blocks) and max(blocks) < grid.blocks
+
+
+@pytest.mark.parametrize("subtype", ["MPEG_LAYER_III", "GSM610"])
+def test_skipping_pauses_keeps_the_quieter_party(subtype):
+    loud, quiet = call("pcm", 2), call("pcm", 2, voice=201) / 5
+    pause = np.random.default_rng(0).normal(0, 3e-4, len(loud))
+    file = stored(np.concatenate([loud, pause, quiet]), subtype, "WAV" if subtype == "GSM610" else "MP3")
+    with open_recording(io.BytesIO(file)) as recording:
+        grid = Grid(recording, 0.4, 0)
+        kept = grid.without_pauses(list(range(13)), [0])
+    assert {1, 2, 11, 12} <= set(kept) and not {7, 8} & set(kept)
