@@ -20,7 +20,7 @@ _KEPT_WINDOWS = 3  # for the G.711 values and the bandwidth
 _ESTABLISHED, _HINTED = 7.0, 1.0
 _SUSPECTED_PER_WINDOW = 0.25  # after the first look; a real second party goes on adding evidence
 _SECOND_WINDOWS, _SECOND_CONFIDENCE = 1.8, 0.5
-_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.0, 0.7
+_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.0, 0.8
 
 
 @dataclass(frozen=True)
