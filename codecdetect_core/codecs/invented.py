@@ -66,6 +66,32 @@ def _differential(speech: Signal, rate: int, design: dict[str, float], rng: np.r
 
 
 @njit(cache=True)
+def _follow(speech: Signal, filters: Signal, bits: int, headroom: float) -> Signal:
+    length, order, most = len(speech) // len(filters), filters.shape[1] - 1, 2 ** (bits - 1) - 1
+    source, decoded = np.concatenate((np.zeros(order), speech)), np.zeros(order + len(speech))
+    for index in range(len(filters)):
+        taps, start, peak = -filters[index, :0:-1], index * length, 1.0
+        for at in range(start, start + length):
+            peak = max(peak, abs(speech[at] - (taps * source[at : at + order]).sum()))
+        step = peak * headroom / most
+        for at in range(start, start + length):
+            guess = (taps * decoded[at : at + order]).sum()
+            decoded[at + order] = guess + step * min(most, max(-most - 1, np.rint((speech[at] - guess) / step)))
+    return decoded[order:]
+
+
+def _blockwise(speech: Signal, rate: int, design: dict[str, float], rng: np.random.Generator) -> Signal:
+    """DPCM that is told each block's step, where ADPCM works it out. Its predictor is fixed, or is told too."""
+    length, order = int(design["block"]), int(design["order"])
+    padded = np.pad(speech, (0, -len(speech) % length))
+    if design["pole"]:
+        filters = np.tile(np.poly([design["pole"]] * min(order, 2)), (len(padded) // length, 1))
+    else:
+        filters = _predictors(padded, length, max(1, 160 // length), order, rng)
+    return _follow(padded, filters, int(design["bits"]), design["headroom"])[: len(speech)]
+
+
+@njit(cache=True)
 def _filter(zeros: Signal, poles: Signal, source: Signal, out: Signal, start: int, stop: int) -> None:
     """One stretch of `source` into `out`. What lies before it in both is the filter's memory."""
     for at in range(start, stop):
@@ -171,6 +197,7 @@ def _celp(speech: Signal, rate: int, design: dict[str, float], rng: np.random.Ge
 _FAMILIES: dict[str, Callable[[Signal, int, dict[str, float], np.random.Generator], Signal]] = {
     "invented_transform": _transform,
     "invented_adpcm": _differential,
+    "invented_dpcm": _blockwise,
     "invented_celp": _celp,
 }
 
