@@ -15,3 +15,9 @@ class RecordingError(Exception):
     def __init__(self, message: str, kind: ErrorKind = "unreadable") -> None:
         super().__init__(message)
         self.kind = kind
+
+
+def require_named(place: str, role: str) -> None:
+    """An empty path would mean the current folder."""
+    if not place:
+        raise CodecDetectError(f"{role} is empty. Is a shell variable unset?")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from codecdetect_core import storage
-from codecdetect_core.errors import CodecDetectError, RecordingError
+from codecdetect_core.errors import CodecDetectError, RecordingError, require_named
 from codecdetect_core.result import Result
 from codecdetect_jobs.inputs import Listing, Manifest
 from codecdetect_jobs.runner import Item, Summary, allow_seconds, run_step, stream
@@ -224,8 +224,7 @@ class Job:
         """Bring a folder or prefix of Parquet results up to date."""
         import pyarrow as pa
 
-        if not output:
-            raise CodecDetectError("The output is empty. Is a shell variable unset?")
+        require_named(output, "The output")
         manifest = self._open_manifest()
         schema = pa.schema([*result_schema(), *(manifest.fields() if manifest else [])])
         with Listing(outside=output, portable=runs_on_spark(self.master)) as listing:

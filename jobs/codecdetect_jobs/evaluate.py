@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from codecdetect_core import Detector, storage
-from codecdetect_core.errors import CodecDetectError
+from codecdetect_core.errors import CodecDetectError, require_named
 from codecdetect_core.labels import PCM, UNKNOWN, visible_chain, with_last
 from codecdetect_core.models.folder import ModelClass
 from codecdetect_core.settings import Settings
@@ -22,7 +22,7 @@ from codecdetect_jobs.classify import Classifier
 from codecdetect_jobs.runner import Item, allow_seconds, parts, stream
 from codecdetect_jobs.scores import Row, Scores, draw_confusion, score_by, score_rows
 from codecdetect_jobs.tables import iter_rows
-from codecdetect_jobs.truth import cell_text, row_label
+from codecdetect_jobs.truth import cell_text, row_channel, row_label
 
 FORMAT_VERSION = 1
 SCORES, ANSWERS, PICTURE = "scores.json", "answers.parquet", "confusion.png"
@@ -123,10 +123,10 @@ def _read_labels(manifest: str) -> dict[str, list[Row]]:
     labels: dict[str, list[Row]] = defaultdict(list)
     for cells in iter_rows(manifest):
         row = {name.lower().replace(" ", "_"): value for name, value in cells.items()}
-        truth, channel = row_label(row, manifest), _number(row, "channel", manifest)
+        truth, channel = row_label(row, manifest), row_channel(row, manifest)
         label = {
             "path": row["path"],
-            "channel": None if channel is None else int(channel),
+            "channel": channel,
             "steps": truth["chain"],
             "is_whole_chain": bool(cell_text(row, "chain")),
             "true_bitrate_kbps": truth["bitrate_kbps"],
@@ -177,8 +177,7 @@ def _about(model: str | None, source: str) -> dict[str, Any]:
 
 
 def _refuse_to_replace(output: str, about: dict[str, Any]) -> None:
-    if not output:
-        raise CodecDetectError("The output is empty. Is a shell variable unset?")
+    require_named(output, "The output")
     if not any(storage.exists(storage.join(output, name)) for name in (SCORES, ANSWERS, PICTURE)):
         return
     try:

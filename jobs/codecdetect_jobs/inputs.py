@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from codecdetect_core import storage
-from codecdetect_core.errors import CodecDetectError
+from codecdetect_core.errors import CodecDetectError, require_named
 from codecdetect_core.storage import Entry, StorageError
 from codecdetect_core.storage.local import as_text
 from codecdetect_jobs.runner.step import Item, new_counts
@@ -105,8 +105,7 @@ class Listing(ExitStack):
 
     def entries(self, name: str) -> Iterator[Entry]:
         """The recordings of one file, folder, prefix or glob. A name that exists is never taken for a glob."""
-        if not name:
-            raise CodecDetectError("An input is empty. Is a shell variable unset?")
+        require_named(name, "An input")
         if _is_folder(name):
             return self._recordings_among(storage.walk(name), name, keep_sidecars=False)
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from codecdetect_core import Detector, storage
-from codecdetect_core.errors import CodecDetectError
+from codecdetect_core.errors import require_named
 from codecdetect_jobs.featurize import featurize
 from codecdetect_jobs.ray_cluster import require_train_extra
 from codecdetect_jobs.recipe import Recipe
@@ -44,8 +44,7 @@ class Pipeline:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
-        if not self.output:
-            raise CodecDetectError("The output is empty. Is a shell variable unset?")
+        require_named(self.output, "The output")
 
     def folder(self, name: str) -> str:
         return storage.join(storage.absolute(self.output), name)

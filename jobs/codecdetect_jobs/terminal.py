@@ -29,7 +29,7 @@ def write_results(rows: Iterable[Row], format: Literal["table", "jsonl", "csv"],
     """Writes each row as it comes. A row holds a Result's fields and any others; all rows have the same ones."""
     plain_rows = (_plain(row | {"scores": dict(row.get("scores") or {})}) for row in rows)
     if format == "csv":
-        _write_csv(plain_rows, stream)
+        write_csv(plain_rows, _FIELDS, stream)
     elif format == "jsonl":
         stream.writelines(json.dumps(row) + "\n" for row in plain_rows)
     else:
@@ -77,7 +77,7 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def _write_csv(rows: Iterator[Row], stream: TextIO) -> None:
+def write_csv(rows: Iterator[Row], columns_if_empty: list[str], stream: TextIO) -> None:
     on_screen = stream.isatty()
 
     def cell(value: Any) -> Any:
@@ -90,7 +90,7 @@ def _write_csv(rows: Iterator[Row], stream: TextIO) -> None:
         return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) or text.startswith(("\t", "\r")) else text
 
     first = next(rows, None)
-    columns = list(first or _FIELDS)
+    columns = list(first or columns_if_empty)
     writer = csv.writer(stream)
     writer.writerow(map(cell, columns))
     writer.writerows([cell(row.get(column)) for column in columns] for row in chain([first] if first else [], rows))

@@ -16,7 +16,7 @@ from codecdetect_jobs.recipe import load_recipe
 from codecdetect_jobs.transcode import read_clips
 from codecdetect_jobs.tune import job
 from codecdetect_jobs.tune.data import clips_folder, prepare, trial_plan
-from codecdetect_jobs.tune.sweep import Sweep
+from codecdetect_jobs.tune.sweep import Sweep, Trial
 
 RECIPE = """
 name = "tiny"
@@ -150,3 +150,10 @@ def test_a_misspelt_key_stops_the_sweep_before_any_work(tmp_path):
     with pytest.raises(CodecDetectError, match="did you mean units"):
         job.tune(recipe, str(tmp_path / "out"))
     assert not (tmp_path / "out").exists()
+
+
+def test_the_table_of_trials_keeps_text_from_running_in_a_spreadsheet(tmp_path):
+    trial = Trial(point={}, values={"name": "=1+1", "shift": -0.123456789}, status="failed", message="@A1")
+    Sweep(recipe="", trials=[trial]).save(str(tmp_path))
+    (row,) = table(str(tmp_path))
+    assert (row["name"], row["shift"], row["message"], row["epochs"]) == ("'=1+1", "-0.123457", "'@A1", "")

@@ -21,7 +21,7 @@ from ray.tune.search import BasicVariantGenerator
 from ray.tune.search.optuna import OptunaSearch
 
 from codecdetect_core import storage
-from codecdetect_core.errors import CodecDetectError
+from codecdetect_core.errors import CodecDetectError, require_named
 from codecdetect_core.models.folder import DESCRIPTION, GRAPH, Model
 from codecdetect_core.settings import digest
 from codecdetect_jobs.recipe import Recipe
@@ -50,8 +50,7 @@ def tune(
     search = recipe.search
     if search is None:
         raise CodecDetectError(f"the recipe {recipe.name} has no [search] table; `codecdetect run` trains it as it is")
-    if not output:
-        raise CodecDetectError("The output is empty. Is a shell variable unset?")
+    require_named(output, "The output")
     output, cache = storage.absolute(output), storage.absolute(cache or output)
     points = search.points(recipe.seed)
     recipes = [recipe_at(recipe, point) for point in points]  # a misspelt key stops here, before any work

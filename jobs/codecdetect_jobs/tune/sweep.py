@@ -1,8 +1,6 @@
 """What a sweep leaves in its output: `sweep.json` for programs, and `trials.csv` for people."""
 
-import csv
 import io
-import json
 import math
 from typing import Any, Literal
 
@@ -10,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from codecdetect_core import storage
 from codecdetect_core.errors import CodecDetectError
+from codecdetect_jobs.terminal import write_csv
 
 FORMAT_VERSION = 1
 STATE, TABLE = "sweep.json", "trials.csv"
@@ -26,7 +25,7 @@ class Trial(BaseModel):
     message: str | None = None
 
     def describe(self) -> str:
-        settings = ", ".join(f"{key}={_cell(value)}" for key, value in self.values.items()) or "the recipe as it is"
+        settings = ", ".join(f"{key}={_rounded(value)}" for key, value in self.values.items()) or "the recipe as it is"
         if self.status == "finished":
             return f"{settings}: {self.validation_accuracy:.1%} of validation clips right"
         outcome = f"stopped after epoch {self.epochs}" if self.status == "stopped" else self.status
@@ -55,11 +54,9 @@ class Sweep(BaseModel):
     def save(self, output: str) -> None:
         keys = list(dict.fromkeys(key for trial in self.trials for key in trial.values))
         outcome = [name for name in Trial.model_fields if name not in ("point", "values")]
+        trials = (trial.values | vars(trial) for trial in self.ranked())
         table = io.StringIO()
-        writer = csv.writer(table, lineterminator="\n")
-        writer.writerow([*keys, *outcome])
-        for trial in self.ranked():
-            writer.writerow(map(_cell, [*map(trial.values.get, keys), *(getattr(trial, name) for name in outcome)]))
+        write_csv(({name: _rounded(trial.get(name)) for name in keys + outcome} for trial in trials), outcome, table)
         storage.write_bytes(storage.join(output, TABLE), table.getvalue().encode())
         storage.write_bytes(storage.join(output, STATE), self.model_dump_json(indent=1).encode())
 
@@ -76,7 +73,5 @@ class Sweep(BaseModel):
         return [trial for trial in self.trials if trial.status in statuses]
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+def _rounded(value: Any) -> Any:
+    return float(f"{value:.6g}") if isinstance(value, float) else value
