@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from codecdetect_core.labels import LABELS, PCM, with_last
+from codecdetect_core.labels import LABELS, PCM, UNKNOWN, with_last
 from codecdetect_core.models.folder import Calibration, ModelClass
 
 Floats = NDArray[np.floating]
@@ -145,21 +145,33 @@ class Judge:
         codec_prior = self._chain_to_codec.sum(0) + 1e-30
         self._chain_to_codec /= codec_prior
         self._log_codec_prior = np.log(codec_prior)
+        firsts = [chain[:1] for chain in chains.chains]
+        # In a model of one codec against the rest, `unknown` is no stranger.
+        self._is_strange = np.array([first == (UNKNOWN,) for first in firsts], np.float32) * (len(set(firsts)) > 2)
 
     def _pooled(self, odds: Floats, weights: Floats) -> Floats:
         total = float(weights.sum())
         return (weights @ odds) * (self.calibration.strength(total) / max(total, 1e-9))
 
+    def _with_doubt(self, heard: Floats, opinions: Opinions, weights: Floats) -> Floats:
+        """A strange codec sounds like the same known one throughout, so the windows' agreement doesn't rule it out.
+
+        `unknown` keeps at least its mean probability in a single window.
+        """
+        singly = weights @ softmax(self._log_prior + opinions.chain_odds) / max(float(weights.sum()), 1e-9)
+        strange = singly * self._is_strange
+        return strange + (1 - strange.sum()) * heard
+
     def verdict(self, opinions: Opinions, weights: Floats) -> Verdict:
         heard = softmax(self._log_prior + self._pooled(opinions.chain_odds, weights))
         answers = heard @ self._to_answer
-        codecs = answers @ self._to_first
-        best = int((answers * (self._first == codecs.argmax())).argmax())
+        best = int((answers * (self._first == (answers @ self._to_first).argmax())).argmax())
         heard_best = int((heard * self._to_answer[:, best]).argmax())
         rival = int((heard * (1 - self._to_answer[:, best])).argmax())
+        answers = self._with_doubt(heard, opinions, weights) @ self._to_answer
         return Verdict(
             chain=self._answers[best],
-            firsts=codecs.tolist(),
+            firsts=(answers @ self._to_first).tolist(),
             chain_confidence=float(answers[best]),
             scores=dict(zip(LABELS, np.minimum(answers @ self._contains, 1).tolist(), strict=True)),
             lead=self._lead(opinions, weights, heard_best, rival),
