@@ -43,6 +43,9 @@ class Opinions:
         """How much each window counts."""
         return self.speech * (self.speech > _LEAST_SPEECH)
 
+    def __getitem__(self, windows: slice) -> "Opinions":
+        return Opinions(*(each[windows] for each in vars(self).values()))
+
     def __add__(self, other: "Opinions") -> "Opinions":
         return Opinions(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
 
