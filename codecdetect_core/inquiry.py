@@ -20,7 +20,7 @@ _KEPT_WINDOWS = 3  # for the G.711 values and the bandwidth
 _ESTABLISHED, _HINTED = 7.0, 1.0
 _SUSPECTED_PER_WINDOW = 0.25  # after the first look; a real second party goes on adding evidence
 _SECOND_WINDOWS, _SECOND_CONFIDENCE = 1.8, 0.5
-_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.0, 0.8
+_SETTLED_LEAD, _PLAIN_CONFIDENCE = 2.0, 0.9
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Effort:
 
 
 # Together they read at most 160 places, which is 4 MB of a long file in S3.
-GLANCE = Effort(first_look_s=(1.6, 4), most_speech_s=(6, 4), most_read_s=16, block_s=0, hasty=True)
+GLANCE = Effort(first_look_s=(1.6, 4), most_speech_s=(1.5, 3.8), most_read_s=16, block_s=0, hasty=True)
 STUDY = Effort(first_look_s=(4.8, 12), most_speech_s=(16, 30), most_read_s=190, block_s=1.5, hasty=False)
 
 

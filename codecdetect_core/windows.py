@@ -16,7 +16,7 @@ _OPENING_SHARE, _LONG_CALL_S, _PLACES_BEFORE_OPENING = 0.15, 30.0, 90
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _MOST_SPARES = 48
 _MOST_SAMPLES_AT_ONCE = 1 << 20
-_PAUSE_DB = 22.0  # this far below the speech, a window is a pause
+_PAUSE_DB = 28.0  # this far below the speech, a window is a pause
 _ABOVE_FLOOR_DB = 4.0  # on the scale of `Recording.loudness`
 
 
