@@ -145,7 +145,7 @@ def draw_pictures(detector: Detector, scored: dict[str, Scored], folder: Path) -
             percent([opening(truth, seconds) for truth, _ in scored[name]], codec_is_right) for seconds in lengths
         ]
         by_length.plot(lengths, points, "o-", label=label)
-    for label, check in (("Codec", codec_is_right), ("Chain", chain_is_right), ("Chain and rate", _rate_is_right)):
+    for label, check in (("Chain", chain_is_right), ("Chain and rate", _rate_is_right)):
         points = [percent([case for case in scored["sharma"] if case[0]["snr_db"] == snr], check) for snr in SNRS_DB]
         by_snr.plot(SNRS_DB, points, "o-", label=label)
     by_length.set(xlabel="Clip length (s), pauses included", ylabel="Right (%)", title="By length")
