@@ -31,8 +31,11 @@ _LOOPBACK_ONLY = {
 }
 
 # This JVM only hands out tasks. Its optimising compiler would cost more than it saves, and its heap would fill with
-# garbage. The user's own options come later, and win.
-_JVM_OPTIONS = f"-XX:TieredStopAtLevel=1 -Xms64m -Xmn32m -Dlog4j2.configurationFile={_LOGGING.as_uri()}"
+# garbage: finished shards go only in a full collection. The user's own options come later, and win.
+_JVM_OPTIONS = (
+    "-XX:TieredStopAtLevel=1 -Xms64m -Xmn32m -Dspark.cleaner.periodicGC.interval=15s "
+    f"-Dlog4j2.configurationFile={_LOGGING.as_uri()}"
+)
 
 
 def under_spark_submit() -> bool:
