@@ -24,7 +24,7 @@ def _transform(speech: Signal, rate: int, design: dict[str, float], rng: np.rand
     hop, band = round(design["hop_ms"] * rate / 8000) * 8, int(design["band"])
     phase = np.arange(2 * hop) + 0.5
     window = kaiser_bessel_derived(2 * hop, design["beta"]) if design["beta"] else np.sin(np.pi * phase / (2 * hop))
-    kept = int(hop * min(1, 2 * 9000 / rate) * design["top"]) // band * band
+    kept = band * max(1, int(hop * min(1, 2 * 9000 / rate) * design["top"]) // band)
     basis = window[:, None] * np.cos(np.pi / hop * np.outer(phase + hop / 2, np.arange(kept) + 0.5)) * np.sqrt(2 / hop)
     frames = sliding_window_view(np.pad(speech, (hop, 2 * hop)), 2 * hop)[::hop]
     bands = (frames @ basis).reshape(len(frames), -1, band)

@@ -110,3 +110,10 @@ def test_invented_codecs_keep_the_speech_and_add_their_own_noise(name, speech):
     clips = [resample(speech[:RATE], RATE, coding.sample_rate) for coding in codings]
     likeness = [np.corrcoef(*pair)[0, 1] for pair in zip(clips, round_trips(clips, codings), strict=True)]
     assert min(likeness) > 0.3 and np.median(likeness) > 0.8 and max(likeness) < 0.9999
+
+
+def test_an_invented_transform_narrower_than_its_band_is_not_silent(speech):
+    coding = CodecChoice(codec="invented_transform", sample_rate=8000).draw(np.random.default_rng(0))
+    coding = coding.model_copy(update={"options": coding.options | {"hop_ms": "1", "band": "6", "top": "0.7"}})
+    clip = resample(speech[:RATE], RATE, 8000)
+    assert np.corrcoef(clip, round_trips([clip], [coding])[0])[0, 1] > 0.5
